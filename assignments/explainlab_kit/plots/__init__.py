@@ -1,0 +1,1 @@
+"""The lessons' pictures, one module an assignment. Each function returns what it drew."""

@@ -1,0 +1,1 @@
+"""Hidden checks: `test_<assignment>.py`. They never reach the student edition."""

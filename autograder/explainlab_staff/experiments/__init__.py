@@ -1,0 +1,28 @@
+"""The experiments of `explainlab reproduce`: one module each, with a function `run`.
+
+`run` returns a `Result`. Its parameters are the experiment's own options, declared as for any
+typer command, and all have defaults. Modules whose names begin with "_" are not experiments.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Result:
+    figures: Mapping[str, float]
+    tables: Sequence[Table]
+    plots: Mapping[str, Callable[[], "Figure"]] = field(default_factory=dict)
+    """By file name, without a suffix. They are drawn after the clock has stopped."""
+    notes: Sequence[str] = ()
