@@ -1,0 +1,50 @@
+"""The chores of training: where batches come from, the optimiser and its schedule."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+Sampler = Callable[[int, torch.Generator], Tensor]
+"""`sample(count, generator)` returns a batch of `count` random inputs."""
+
+
+def rows_of(data: Tensor) -> Sampler:
+    """A sampler that draws rows of a fixed data set, with replacement."""
+    if len(data) == 0:
+        raise ValueError("There are no rows to sample from.")
+    return lambda count, generator: data[torch.randint(len(data), (count,), generator=generator)]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How long and how fast to train. The defaults suit the equality task."""
+
+    steps: int = 1000
+    batch_size: int = 512
+    rate: float = 0.015
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.steps < 1 or self.batch_size < 1 or self.rate <= 0 or self.weight_decay < 0:
+            raise ValueError(
+                f"{self} needs steps, batch_size and rate above 0, and weight_decay of 0 or more."
+            )
+
+    def optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+        # On a small network, the unfused update takes as long as the forward pass.
+        return torch.optim.AdamW(
+            parameters, self.rate, betas=(0.9, 0.99), weight_decay=self.weight_decay, fused=True
+        )
+
+    def schedule(self, optimizer: torch.optim.Optimizer) -> Iterator[int]:
+        """Count the steps like `range(steps)`, and set the optimiser's rate before each.
+
+        The rate rises over the first tenth of the steps, and falls over the last half.
+        """
+        for step in range(self.steps):
+            rising, falling = 10 * (step + 1) / self.steps, 2 * (1 - step / self.steps)
+            for group in optimizer.param_groups:
+                group["lr"] = self.rate * min(rising, 1.0, falling)
+            yield step
