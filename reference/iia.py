@@ -68,7 +68,7 @@ def train_on_task(
        the weights once on its mean cross-entropy, and on no earlier gradient. Record that loss,
        from before the update, as a float.
 
-    With the default `Recipe()`, the equality network must reach 0.99 on inputs it has not seen.
+    With the kit's `RECIPE`, the equality network must reach 0.99 on inputs it has not seen.
     """
     # BEGIN SOLUTION
     optimizer = recipe.optimizer(network.parameters())

@@ -198,7 +198,7 @@ def train_iit(
     goes through `counterfactual_batch`, for all variables of the alignment in their order, and
     the loss is `iit_loss` with `weight`. Return the loss of each step, as a float.
 
-    With the default `Recipe()` and the kit's `ALIGNMENT`, the equality network must reach 0.99
+    With the kit's `RECIPE` and `ALIGNMENT`, the equality network must reach 0.99
     in task accuracy and in each variable's IIA, on inputs it has not seen.
     """
     # BEGIN SOLUTION

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 from explainlab_kit.causal import CausalModel
+from explainlab_kit.recipes import Recipe
 from explainlab_kit.sites import Site
 
 
@@ -30,6 +31,10 @@ HIDDEN_LAYERS = (Site("hidden0", 0, 16), Site("hidden1", 0, 16), Site("hidden2",
 
 ALIGNMENT = {"V1": Site("hidden1", 0, 4), "V2": Site("hidden1", 4, 8)}
 """Where Stanford's CS224U places the two variables."""
+
+# A step of so small a network costs little more for a large batch, so we take few large steps.
+# At this rate Adam needs a short memory: with its usual betas, some runs never leave chance.
+RECIPE = Recipe(steps=350, batch_size=1024, rate=0.04, betas=(0.7, 0.9))
 
 
 def equality_inputs(count: int, generator: torch.Generator) -> Float[Tensor, "count 16"]:

@@ -19,12 +19,13 @@ def rows_of(data: Tensor) -> Sampler:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How long and how fast to train. The defaults suit the equality task."""
+    """How long and how fast to train, with AdamW."""
 
     steps: int = 1000
     batch_size: int = 512
     rate: float = 0.015
     weight_decay: float = 0.0
+    betas: tuple[float, float] = (0.9, 0.99)
 
     def __post_init__(self) -> None:
         if self.steps < 1 or self.batch_size < 1 or self.rate <= 0 or self.weight_decay < 0:
@@ -35,7 +36,7 @@ class Recipe:
     def optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
         # On a small network, the unfused update takes as long as the forward pass.
         return torch.optim.AdamW(
-            parameters, self.rate, betas=(0.9, 0.99), weight_decay=self.weight_decay, fused=True
+            parameters, self.rate, betas=self.betas, weight_decay=self.weight_decay, fused=True
         )
 
     def schedule(self, optimizer: torch.optim.Optimizer) -> Iterator[int]:
