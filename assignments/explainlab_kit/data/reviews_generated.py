@@ -1,0 +1,92 @@
+"""Made-up flight reviews, with five sub-scores and three comments each."""
+
+import random
+
+from explainlab_kit.data.reviews import Corpus, Review, build_corpus
+
+ASPECTS = ("seat", "staff", "food", "cabin", "value")
+KINDS = ("positive", "negative", "neutral")
+
+# For each aspect and each score from 1 to 5: two ways to say it in a review, and one in a comment.
+_WORDING = {
+    "seat": [
+        ("my seat was broken", "the legroom was torture", "a painful broken seat"),
+        ("my seat was narrow", "the legroom was tight", "too little legroom"),
+        ("my seat was ordinary", "the legroom was standard", "an average seat"),
+        ("my seat was comfortable", "the legroom was decent", "enough room to relax"),
+        ("my seat was luxurious", "the legroom was endless", "a seat like an armchair"),
+    ],
+    "staff": [
+        ("the crew were rude", "one steward shouted at us", "openly hostile staff"),
+        ("the crew were slow", "one steward ignored us", "service that never came"),
+        ("the crew were correct", "one steward nodded at us", "polite but distant staff"),
+        ("the crew were friendly", "one steward smiled at us", "a warm welcome"),
+        ("the crew were wonderful", "one steward pampered us", "the best crew ever"),
+    ],
+    "food": [
+        ("dinner was inedible", "breakfast was rotten", "food fit for the bin"),
+        ("dinner was bland", "breakfast was stale", "dull tasteless meals"),
+        ("dinner was edible", "breakfast was plain", "the usual airline food"),
+        ("dinner was tasty", "breakfast was fresh", "well cooked meals"),
+        ("dinner was delicious", "breakfast was a feast", "a menu worth a star"),
+    ],
+    "cabin": [
+        ("the cabin was filthy", "the screen was dead", "dirt all over the cabin"),
+        ("the cabin was noisy", "the screen was blurry", "a tired old plane"),
+        ("the cabin was acceptable", "the screen was basic", "a cabin like any other"),
+        ("the cabin was clean", "the screen was sharp", "pleasant modern surroundings"),
+        ("the cabin was spotless", "the screen was stunning", "a beautiful new plane"),
+    ],
+    "value": [
+        ("the fare was robbery", "tickets cost a fortune", "a waste of money"),
+        ("the fare was steep", "tickets were overpriced", "rather high prices"),
+        ("the fare was typical", "tickets cost the norm", "the going rate"),
+        ("the fare was reasonable", "tickets were affordable", "good value for money"),
+        ("the fare was a bargain", "tickets cost next to nothing", "an unbeatable price"),
+    ],
+}
+_ASIDES = ("we flew to Lisbon", "it was a night flight", "I travelled for work", "it was raining")
+_OPENERS = (("best was", "a plus"), ("worst was", "one minus"), ("also", "otherwise"))
+
+
+def generated_reviews(count: int, seed: int) -> list[Review]:
+    """Reviews whose rating, from 1 to 10, is close to the rescaled mean of their sub-scores.
+
+    As in real reviews, the text says less than the sub-scores: it may skip an aspect, or sound a
+    point off. The comments name the best, the worst and the middle aspect.
+    """
+    rng = random.Random(seed)
+    return [_review(rng) for _ in range(count)]
+
+
+def generated_corpus(count: int = 2_000, seed: int = 0, comments: bool = False) -> Corpus:
+    """`generated_reviews`, explained by their sub-scores, or by their comments."""
+    return build_corpus(generated_reviews(count, seed), KINDS if comments else ASPECTS, comments)
+
+
+def _review(rng: random.Random) -> Review:
+    mood = rng.uniform(1, 5)
+    scores = {aspect: _clamp(rng.gauss(mood, 1), 5) for aspect in ASPECTS}
+    mean = sum(scores.values()) / len(scores)
+    sentences = [
+        rng.choice(_WORDING[aspect][_clamp(rng.gauss(score, 0.35), 5) - 1][:2])
+        for aspect, score in scores.items()
+        if rng.random() > 0.08
+    ]
+    sentences += rng.sample(_ASIDES, rng.randint(1, 2))
+    rng.shuffle(sentences)
+    ranked = sorted(ASPECTS, key=scores.__getitem__)
+    comments = [
+        f"{rng.choice(openers)} {_WORDING[aspect][scores[aspect] - 1][2]}"
+        for openers, aspect in zip(_OPENERS, (ranked[-1], ranked[0], ranked[2]), strict=True)
+    ]
+    return Review(
+        " ".join(f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences),
+        _clamp(rng.gauss(1 + (mean - 1) * 9 / 4, 0.15), 10),
+        tuple(scores.values()),
+        tuple(comments),
+    )
+
+
+def _clamp(value: float, top: int) -> int:
+    return min(max(round(value), 1), top)

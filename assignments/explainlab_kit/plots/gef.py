@@ -1,0 +1,107 @@
+"""Pictures for the two GEF lessons and their experiments."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+
+import torch
+from jaxtyping import Float
+from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
+from torch import Tensor, nn
+
+from explainlab_kit.data.reviews import Corpus
+
+Runs = Sequence[Mapping[str, float]]
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#777777")
+
+
+def plot_pairs(
+    pairs: Mapping[str, tuple[Runs, Runs]], labels: Mapping[str, str], tfidf: float | None = None
+) -> Figure:
+    """For each figure in `labels`, one line a seed, from the base model to the one with GEF."""
+    figure = Figure(figsize=(3.4 * len(labels), 3.4), layout="constrained")
+    panels = figure.subplots(1, len(labels), squeeze=False)[0]
+    for axes, (key, label) in zip(panels, labels.items(), strict=True):
+        for colour, (name, runs) in zip(_COLOURS, pairs.items(), strict=False):
+            for seed, pair in enumerate(zip(*runs, strict=True)):
+                values = [run[key] for run in pair]
+                axes.plot(values, "o-", color=colour, alpha=0.7, label=None if seed else name)
+        if key == "top1" and tfidf is not None:
+            axes.axhline(tfidf, color="grey", linestyle="--", label="TF-IDF")
+        axes.set_xticks([0, 1], ["base", "with GEF"])
+        axes.set(title=label, xlim=(-0.3, 1.3))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return figure
+
+
+def plot_bars(groups: Mapping[str, Mapping[str, float]], title: str) -> Figure:
+    """One group of bars for each key of the inner dicts, and one colour for each outer key."""
+    figure = Figure(figsize=(7, 3.2), layout="constrained")
+    axes = figure.subplots()
+    width = 0.8 / len(groups)
+    for index, (name, values) in enumerate(groups.items()):
+        places = [place - 0.4 + (index + 0.5) * width for place in range(len(values))]
+        bars = axes.bar(places, list(values.values()), width, label=name, color=_COLOURS[index % 4])
+        axes.bar_label(bars, fmt="%.2f", fontsize=9)
+        axes.set_xticks(range(len(values)), list(values))
+    axes.set_title(title)
+    axes.margins(y=0.15)
+    figure.legend(loc="outside right center")
+    return figure
+
+
+def plot_curves(
+    curves: Mapping[str, Sequence[float] | Tensor],
+    x: Sequence[float] | Tensor,
+    xlabel: str,
+    ylabel: str,
+) -> Figure:
+    figure = Figure(figsize=(6, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for index, (name, values) in enumerate(curves.items()):
+        axes.plot(x, torch.as_tensor(values).detach(), label=name, color=_COLOURS[index % 4])
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    axes.legend()
+    return figure
+
+
+def plot_rows(values: Float[Tensor, "rows columns"], names: Sequence[str], xlabel: str) -> Figure:
+    """A heat map with one named row for each row of `values`."""
+    figure = Figure(figsize=(8, 1 + 0.35 * len(names)), layout="constrained")
+    axes = figure.subplots()
+    image = axes.imshow(values.numpy(force=True), aspect="auto", cmap="viridis")
+    axes.set_yticks(range(len(names)), list(names))
+    axes.set_xlabel(xlabel)
+    figure.colorbar(image, aspect=8)
+    return figure
+
+
+def plot_review(corpus: Corpus, row: int, models: Mapping[str, nn.Module]) -> Figure:
+    """A test review, with each model's rating and explanation beside the gold ones."""
+    review, batch = corpus.written["test"][row], corpus.test[[row]]
+    columns = {"gold": [f"{review.rating:g}", *corpus.spell(batch.gold)[0]]}
+    for name, model in models.items():
+        with torch.no_grad():
+            logits, explanation = model.eval()(batch.tokens)
+        rating = corpus.ratings[int(logits.argmax())]
+        columns[name] = [rating, *corpus.spell(explanation.argmax(-1))[0]]
+    text = textwrap.fill(textwrap.shorten(review.text, 480), 110)
+    height = 0.9 + 0.2 * text.count("\n") + 0.3 * len(columns["gold"])
+    figure = Figure(figsize=(10, height), layout="constrained")
+    axes = figure.subplots()
+    axes.axis("off")
+    axes.set_title(text, loc="left", fontsize=11, style="italic", parse_math=False)
+    cells = [
+        [part, *(textwrap.shorten(cell, 40) for cell in cells)]
+        for part, *cells in zip(("rating", *corpus.parts), *columns.values(), strict=True)
+    ]
+    table = axes.table(
+        cells,
+        colLabels=["", *columns],
+        colWidths=[0.4, *[1] * len(columns)],
+        colColours=["#e5e5e5"] * (len(columns) + 1),
+        cellLoc="center",
+        bbox=Bbox.unit(),
+    )
+    table.auto_set_font_size(False)
+    return figure

@@ -1,0 +1,127 @@
+"""GEF with sub-scores: does it lower the explanation factor, and does it raise accuracy?"""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+from typing import Annotated
+
+import torch
+import typer
+from torch import nn
+from tqdm import tqdm
+
+from explainlab_kit.data.reviews import Reviews
+from explainlab_kit.data.reviews_tables import Columns
+from explainlab_kit.gef import GEFModel, ScoreClassifier, fading_adam
+from explainlab_kit.plots.gef import plot_pairs
+from explainlab_staff.experiments import Result, Table, _reviews
+from explainlab_staff.experiments._reviews import Setting, average, gef
+
+ENCODERS = {"LSTM": gef.LSTMEncoder, "CNN": gef.CNNEncoder}
+LABELS = {
+    "top1": "top-1",
+    "top3": "top-3",
+    "sub_score": "sub-scores",
+    "ef": "mean EF",
+    "agreement": "C agrees with P",
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    rate: float
+    stop: float
+    """P stops at this share of the loss of a uniform guess. At 0 it never stops."""
+
+
+Arm = tuple[str, bool]
+"""An encoder's name, and whether it is trained with GEF."""
+
+GRID = [Recipe(rate, stop) for rate, stop in product((0.008, 0.016), (0.0, 0.75))]
+TUNING_SEEDS = (100, 101, 102)
+# What --tune chooses on the lounge reviews.
+RECIPES: dict[Arm, Recipe] = {
+    ("LSTM", False): GRID[0],
+    ("LSTM", True): GRID[0],
+    ("CNN", False): GRID[0],
+    ("CNN", True): GRID[0],
+}
+
+
+def run(
+    data: str | None = None,
+    text_column: _reviews.TextColumn = None,
+    rating_column: _reviews.RatingColumn = None,
+    explanation_column: _reviews.ExplanationColumns = None,
+    seeds: _reviews.Seeds = 5,
+    epochs: _reviews.Epochs = None,
+    tune: Annotated[
+        bool, typer.Option("--tune", help="First choose each model's recipe on the dev set.")
+    ] = False,
+) -> Result:
+    columns = Columns(text_column, rating_column, tuple(explanation_column or ()))
+    setting = Setting(data, False, columns, epochs)
+    with torch.random.fork_rng():
+        recipes, tuning = _tune(setting) if tune else (RECIPES, [])
+        classifiers = [_classifier(setting, seed) for seed in range(seeds)]
+        runs: dict[Arm, list[dict[str, float]]] = {arm: [] for arm in recipes}
+        for seed, arm in tqdm(list(product(range(seeds), recipes)), "Training", unit="model"):
+            trial = _trial(setting, arm, recipes[arm], classifiers[seed], seed, setting.corpus.test)
+            runs[arm].append(trial)
+
+    pairs = {name: (runs[name, False], runs[name, True]) for name in ENCODERS}
+    base, with_gef = ([run for pair in pairs.values() for run in pair[side]] for side in (0, 1))
+    figures = _reviews.paired_figures(base, with_gef, list(LABELS))
+    figures |= {"oracle_top1": average(base, "oracle_top1"), **_reviews.baselines(setting.corpus)}
+    for name, pair in pairs.items():
+        for key, value in _reviews.paired_figures(*pair, list(LABELS)).items():
+            figures[f"{name.lower()}_{key}"] = value
+    tables = [_reviews.comparison(name, *pair, LABELS) for name, pair in pairs.items()]
+    shown = {key: LABELS[key] for key in ("top1", "ef")}
+    return Result(
+        figures,
+        [*tuning, *tables, _reviews.baseline_table(figures)],
+        {"with_and_without_gef": lambda: plot_pairs(pairs, shown, figures["tfidf_top1"])},
+        setting.notes,
+    )
+
+
+def _classifier(setting: Setting, seed: int) -> nn.Module:
+    corpus = setting.corpus
+    torch.manual_seed(seed)
+    classifier = ScoreClassifier(len(corpus.parts), len(corpus.symbols), len(corpus.ratings))
+    return setting.pretrain(classifier, seed, 2 * setting.epochs)
+
+
+def _trial(
+    setting: Setting, arm: Arm, recipe: Recipe, classifier: nn.Module, seed: int, held_out: Reviews
+) -> dict[str, float]:
+    corpus, (name, with_gef) = setting.corpus, arm
+    encoder, epochs, _ = setting.start(ENCODERS[name], seed)
+    generator = gef.ScoreGenerator(encoder.dim, len(corpus.parts), len(corpus.symbols))
+    model = GEFModel(encoder, generator, len(corpus.ratings), setting.dropout)
+    optimizer = fading_adam(model, sum(map(len, epochs)), recipe.rate)
+    threshold = recipe.stop * math.log(len(corpus.ratings))
+    gef.train_gef(model, classifier if with_gef else None, epochs, optimizer, threshold)
+    figures, scores = _reviews.measure(model, classifier, held_out)
+    return figures | {"sub_score": (scores == held_out.gold).float().mean().item()}
+
+
+def _tune(setting: Setting) -> tuple[dict[Arm, Recipe], list[Table]]:
+    """The same grid and seeds for every model, judged by top-1 on the dev set."""
+    classifiers = {seed: _classifier(setting, seed) for seed in TUNING_SEEDS}
+    top1 = {}
+    for arm, recipe in tqdm(list(product(RECIPES, GRID)), "Tuning", unit="recipe"):
+        trials = [
+            _trial(setting, arm, recipe, classifier, seed, setting.corpus.dev)
+            for seed, classifier in classifiers.items()
+        ]
+        top1[arm, recipe] = average(trials, "top1")
+    best = {arm: max(GRID, key=lambda recipe: top1[arm, recipe]) for arm in RECIPES}
+    rows = [
+        [f"{recipe.rate:g}", f"{recipe.stop:g}"]
+        + [f"{top1[arm, recipe]:.3f}{' *' * (best[arm] == recipe)}" for arm in RECIPES]
+        for recipe in GRID
+    ]
+    names = [f"{name} with GEF" if with_gef else name for name, with_gef in RECIPES]
+    return best, [Table("Top-1 on the dev set (* chosen)", ["rate", "stop", *names], rows)]

@@ -1,0 +1,105 @@
+"""GEF with comments: does a conditional VAE write comments that fit their review?"""
+
+from statistics import mean
+
+import torch
+from torch import nn
+from tqdm import tqdm
+
+from explainlab import load
+from explainlab_kit.data.reviews import Corpus
+from explainlab_kit.data.reviews_tables import Columns
+from explainlab_kit.plots.gef import plot_pairs
+from explainlab_staff.experiments import Result, Table, _reviews
+from explainlab_staff.experiments._reviews import Setting, average, gef
+
+gef_text = load("gef_text")
+
+LABELS = {
+    "top1": "top-1",
+    "top3": "top-3",
+    "ef": "mean EF",
+    "agreement": "C agrees with P",
+    "bleu": "BLEU",
+    "shuffled_bleu": "BLEU, shuffled",
+    "distinct": "distinct comments",
+}
+Comments = list[list[str]]
+
+
+def run(
+    data: str | None = None,
+    text_column: _reviews.TextColumn = None,
+    rating_column: _reviews.RatingColumn = None,
+    explanation_column: _reviews.ExplanationColumns = None,
+    seeds: _reviews.Seeds = 3,
+    epochs: _reviews.Epochs = None,
+) -> Result:
+    columns = Columns(text_column, rating_column, tuple(explanation_column or ()))
+    setting = Setting(data, True, columns, epochs)
+    corpus = setting.corpus
+    base: list[dict[str, float]] = []
+    with_gef: list[dict[str, float]] = []
+    written = []
+    with torch.random.fork_rng(), tqdm(desc="Training", total=2 * seeds, unit="model") as bar:
+        for seed in range(seeds):
+            classifier = _classifier(setting, seed)
+            for runs, teacher in ((base, None), (with_gef, classifier)):
+                encoder, batches, rng = setting.start(gef.CNNEncoder, seed)
+                model = gef_text.train_with_comments(
+                    encoder, corpus, teacher, batches, rng, setting.dropout
+                )
+                figures, words = _reviews.measure(model, classifier, corpus.test)
+                written.append(corpus.spell(words))
+                runs.append(figures | _fit(written[-1], corpus, rng))
+                bar.update()
+
+    figures = _reviews.paired_figures(base, with_gef, list(LABELS))
+    figures |= {"oracle_top1": average(base, "oracle_top1"), **_reviews.baselines(corpus)}
+    labels = dict(LABELS)
+    if len(corpus.parts) > 1:
+        labels |= {f"bleu_{kind}": f"BLEU, {name}" for kind, name in enumerate(corpus.parts)}
+    shown = {key: LABELS[key] for key in ("top1", "ef", "bleu")}
+    pairs = {"CNN": (base, with_gef)}
+    return Result(
+        figures,
+        [
+            _examples(corpus, *written[:2]),
+            _reviews.comparison("CNN", base, with_gef, labels),
+            _reviews.baseline_table(figures),
+        ],
+        {"with_and_without_gef": lambda: plot_pairs(pairs, shown, figures["tfidf_top1"])},
+        setting.notes,
+    )
+
+
+def _classifier(setting: Setting, seed: int) -> nn.Module:
+    corpus = setting.corpus
+    torch.manual_seed(seed)
+    sizes = len(corpus.symbols), len(corpus.parts), len(corpus.ratings)
+    return setting.pretrain(gef_text.CommentClassifier(*sizes), seed, max(setting.epochs // 2, 2))
+
+
+def _fit(written: Comments, corpus: Corpus, rng: torch.Generator) -> dict[str, float]:
+    """BLEU, and the BLEU that the same comments earn when they are given to other reviews."""
+    gold = corpus.gold_comments("test")
+    bleu = gef_text.comment_bleu(written, gold)
+    orders = [torch.randperm(len(written), generator=rng).tolist() for _ in range(5)]
+    shuffled = [gef_text.comment_bleu([written[row] for row in order], gold) for order in orders]
+    return {
+        "bleu": mean(bleu),
+        "shuffled_bleu": mean(map(mean, shuffled)),
+        "distinct": mean(len(set(kind)) for kind in zip(*written, strict=True)),
+    } | {f"bleu_{kind}": score for kind, score in enumerate(bleu)}
+
+
+def _examples(corpus: Corpus, base: Comments, with_gef: Comments) -> Table:
+    first = zip(
+        corpus.written["test"][:4], corpus.gold_comments("test"), base, with_gef, strict=False
+    )
+    rows = [
+        [f"{review.rating:g}: {review.text[:140]}{'…' * (len(review.text) > 140)}\n"]
+        + ["\n".join(f"· {comment}" for comment in side) for side in comments]
+        for review, *comments in first
+    ]
+    return Table("The first test reviews", ["rating and review", "gold", "base", "with GEF"], rows)
