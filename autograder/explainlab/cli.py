@@ -1,0 +1,175 @@
+"""The command line. Commands import what they need when they run, so that each starts fast."""
+
+import importlib
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from explainlab.edition import full_edition, require_full_edition
+from explainlab.errors import ExplainlabError
+from explainlab.terminal import make_console, printable, show_notes
+
+app = typer.Typer(
+    help="A hands-on course in explaining neural NLP models, with an autograder.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Workspace = Annotated[Path, typer.Option("--dir", metavar="DIR", help="The workspace.")]
+OneExercise = Annotated[str, typer.Argument(metavar="ASSIGNMENT.EXERCISE")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+
+
+@app.command()
+def start(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Write a workspace, or add what is new to one. It changes none of your work."""
+    from explainlab import course, workspace
+
+    console = make_console()
+    changes = list(workspace.start(folder))
+    console.print("\n".join(changes) or f"{folder} is up to date.", soft_wrap=True)
+    first = next(iter(course.assignments().values()))
+    console.print(f"\nNext, in {folder}:\n  jupyter lab {first.lesson.name}\n  explainlab progress")
+
+
+@app.command()
+def check(
+    target: Annotated[str | None, typer.Argument(metavar="[ASSIGNMENT[.EXERCISE]]")] = None,
+    folder: Workspace = Path(),
+    as_json: AsJson = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Check again at each save.")] = False,
+    public: Annotated[
+        bool, typer.Option("--public", help="Check as the student edition does.")
+    ] = False,
+) -> None:
+    """Check a workspace. Exits 0 if everything passed, 1 if not, and 2 for a wrong call."""
+    from explainlab.checking import Checker, select
+    from explainlab.engine.grader import Grader, Settings
+
+    selections = select(folder, target)
+    with Grader(Settings(public_only=public)) as grader:
+        checker = Checker(folder, grader, None if as_json else make_console())
+        if watch:
+            checker.watch(selections)
+        elif not all(report.passed for report in checker.check(selections)):
+            raise typer.Exit(1)
+
+
+@app.command()
+def hint(target: OneExercise, folder: Workspace = Path()) -> None:
+    """Show the next of an exercise's three hints."""
+    from explainlab import course, progress, workspace
+
+    assignment, exercise = course.find_exercise(target)
+    workspace.module_path(folder, assignment)
+    console, hints = make_console(), progress.next_hints(folder, assignment, exercise)
+    for number, text in enumerate(hints, start=1):
+        style = "" if number == len(hints) else "dim"
+        console.print(f"Hint {number} of {len(exercise.hints)}: {text.strip()}", style=style)
+    if len(hints) < len(exercise.hints):
+        console.print("Run this again for the next hint.", style="dim")
+    elif full_edition():
+        console.print(f"Still stuck? explainlab solution {target}", style="dim")
+
+
+@app.command()
+def progress(folder: Workspace = Path()) -> None:
+    """Show the whole course, and the next thing to do."""
+    from explainlab.engine.grader import Grader
+    from explainlab.progress import show_progress
+    from explainlab.workspace import present
+
+    present(folder)
+    with Grader() as grader:
+        show_progress(make_console(), folder, grader)
+
+
+@app.command()
+def solution(
+    target: OneExercise, folder: Annotated[Path, typer.Option("--dir", hidden=True)] = Path()
+) -> None:
+    """Show the reference for one exercise. Only the full edition has it."""
+    from rich.syntax import Syntax
+
+    from explainlab.course import find_exercise
+    from explainlab.engine.statements import definitions, text_of
+
+    assignment, exercise = find_exercise(target)
+    file = require_full_edition("`solution`").reference / assignment.template.name
+    source = file.read_text(encoding="utf-8")
+    lines = text_of(definitions(source, file.name)[exercise.name], source).splitlines()
+    text = "\n".join(line for line in lines if not line.endswith(" SOLUTION"))
+    code = Syntax(text, "python", theme="ansi_dark").highlight(text)
+    make_console().print(code, soft_wrap=True, end="")
+
+
+@app.command()
+def reset(target: OneExercise, folder: Workspace = Path()) -> None:
+    """Put one exercise's stub back, and keep a backup."""
+    from explainlab import course, workspace
+
+    backup = workspace.reset(folder, *course.find_exercise(target))
+    done = f"{target} is a stub again. The file as it was is {backup}"
+    make_console().print(done if backup else f"{target} is a stub already.", soft_wrap=True)
+
+
+@app.command()
+def submit(
+    name: Annotated[str, typer.Argument(metavar="ASSIGNMENT")],
+    folder: Workspace = Path(),
+    out: Annotated[Path | None, typer.Option(metavar="ZIP", help="Where to write it.")] = None,
+) -> None:
+    """Write the zip to hand in, and show its public score."""
+    from explainlab.checking import Checker, select
+    from explainlab.course import find_assignment
+    from explainlab.engine.grader import Grader, Settings
+    from explainlab.engine.submission import read_modules
+    from explainlab.files import unused_path
+    from explainlab.report import format_score
+    from explainlab.submitting import left_in_notebooks, write_zip
+
+    assignment, console = find_assignment(name), make_console()
+    selections, sources = select(folder, name), read_modules(folder, assignment)
+    if out is not None and out.is_dir():
+        folder_for_zip, out = out, None
+    else:
+        folder_for_zip = folder
+    path = unused_path(out or folder_for_zip / f"{name}-submission.zip")
+    with Grader(Settings(public_only=True)) as grader:
+        (report,) = Checker(folder, grader, console).check(selections)
+    write_zip(path, assignment, sources)
+    warnings = list(left_in_notebooks(folder, assignment, sources[name]))
+    if unfinished := [result.name for result in report.exercises if result.status != "passed"]:
+        warnings.append(f"Unfinished: {', '.join(unfinished)}.")
+    show_notes(console, warnings)
+    score = format_score(report.score, report.max_score)
+    console.print(f"Public score: {score}. Grading adds hidden checks.")
+    console.print(f"Hand in {path}", style="bold", soft_wrap=True)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    own = {command.callback.__name__ for command in app.registered_commands if command.callback}
+    if not own.intersection(sys.argv[1:2]) and (edition := full_edition()):
+        importlib.import_module(edition.commands).register(app)
+    try:
+        app(prog_name="explainlab")
+    except (ValueError, OSError) as error:
+        if not _is_for_the_user(error):
+            raise
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _is_for_the_user(error: Exception) -> bool:
+    from explainlab_kit.data import DataError
+
+    names_a_file = isinstance(error, OSError) and error.filename is not None
+    return names_a_file or isinstance(error, ExplainlabError | DataError)

@@ -1,0 +1,128 @@
+"""The judge: a process of its own that runs pytest, and never imports a student's code."""
+
+import gc
+import itertools
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from explainlab.engine.frames import read_frame, take_standard_streams, write_frame
+from explainlab.engine.launchers import ONE_THREAD, kill_tree, make_launcher
+from explainlab.engine.trial import Trial, Verdict, fault
+
+_UNWANTED_PLUGINS = ["cacheprovider", "logging", "faulthandler", "warnings"]
+_UNWANTED_PLUGINS += ["unraisableexception", "threadexception"]
+
+
+class Judge:
+    """The grader's handle on a judge, which starts at the first trial and then stays warm."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def hear(self, trial: Trial) -> Verdict:
+        verdict = self._hear(trial)
+        if verdict.has("fault"):
+            # The fault may have been a passing one, such as a process that the system killed.
+            self.close()
+            verdict = self._hear(trial)
+        return verdict
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            kill_tree(process)
+            for stream in filter(None, [process.stdin, process.stdout]):
+                with suppress(OSError):
+                    stream.close()
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _hear(self, trial: Trial) -> Verdict:
+        process = self._process = self._process or self._start()
+        assert process.stdin and process.stdout
+        try:
+            with suppress(OSError):
+                write_frame(process.stdin, pickle.dumps(trial))
+            frame = read_frame(process.stdout)
+        except BaseException:
+            # After an interrupt, the answer still to come would pass for the next trial's.
+            self.close()
+            raise
+        if frame is None:
+            log = (self._folder / "log").read_text(encoding="utf-8", errors="replace")
+            return fault(f"The judge stopped.\n{log[-3000:]}")
+        return pickle.loads(frame)
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        self._folder = Path(tempfile.mkdtemp(prefix="explainlab-")).resolve()
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+        environment |= ONE_THREAD | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONHASHSEED": "0"}
+        environment |= {"MPLBACKEND": "Agg", "PYTHONUTF8": "1", "PYTHONOPTIMIZE": ""}
+        if paths := environment.get("PYTHONPATH"):
+            absolute = [str(Path(path).absolute()) for path in paths.split(os.pathsep)]
+            environment["PYTHONPATH"] = os.pathsep.join(absolute)
+        with (self._folder / "log").open("wb") as log:
+            return subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=self._folder,
+                env=environment,
+                start_new_session=True,
+            )
+
+
+def _serve() -> None:
+    requests, replies = take_standard_streams()
+    os.dup2(2, 1)  # Whatever pytest prints goes to the log.
+
+    def incoming() -> Iterator[Trial]:
+        while (frame := read_frame(requests)) is not None:
+            yield pickle.loads(frame)
+
+    trials, folder = incoming(), Path.cwd()
+    first = next(trials)
+    # Workers import their libraries while this process imports its own.
+    launcher = make_launcher(folder, first.preload)
+    gc.disable()
+    import pytest
+
+    from explainlab.engine.plugin import JudgePlugin
+    from explainlab.engine.probes import Workers
+
+    gc.freeze()
+    gc.enable()
+    workers = Workers(launcher, folder)
+
+    def answer(verdict: Verdict) -> None:
+        with suppress(BrokenPipeError):
+            write_frame(replies, pickle.dumps(verdict))
+
+    (folder / "pytest.ini").touch()
+    status = pytest.main(
+        [
+            "-s",
+            "--import-mode=importlib",
+            "--noconftest",
+            "--assert=plain",
+            *(f"-pno:{p}" for p in _UNWANTED_PLUGINS),
+        ],
+        plugins=[JudgePlugin(itertools.chain([first], trials), answer, workers)],
+    )
+    workers.close()
+    launcher.close()
+    if status != pytest.ExitCode.INTERNAL_ERROR:
+        # The grader has gone without tidying up, as it does when it is killed.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    _serve()
+    os._exit(0)

@@ -1,0 +1,52 @@
+"""Reading and writing users' files without losing any of them."""
+
+import codecs
+import io
+import itertools
+import tokenize
+import uuid
+from pathlib import Path
+
+_WIDE_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16"}
+_WIDE_MARKS |= {codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF16_BE: "utf-16"}
+
+
+def source_encoding(data: bytes) -> str:
+    """The encoding of Python source, however an editor saved it."""
+    for mark, encoding in _WIDE_MARKS.items():
+        if data.startswith(mark):
+            return encoding
+    try:
+        declared = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+    except SyntaxError:
+        declared = "utf-8"
+    for encoding in (declared, "cp1252"):
+        try:
+            data.decode(encoding)
+        except (UnicodeError, LookupError):
+            continue
+        return encoding
+    return "latin-1"
+
+
+def decode_source(data: bytes) -> str:
+    """Python source as text with plain newlines."""
+    text = data.decode(source_encoding(data), errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_atomically(path: Path, data: str | bytes) -> None:
+    """Write a file so that a kill leaves either the old content or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_bytes(data.encode("utf-8", "replace") if isinstance(data, str) else data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def unused_path(path: Path) -> Path:
+    """`path`, or the first of name-2, name-3, ... that does not exist."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(other for other in itertools.chain([path], numbered) if not other.exists())

@@ -1,0 +1,117 @@
+"""`%load_ext explainlab`: keeps modules fresh, saves cells, and is gentle about stubs."""
+
+import io
+import linecache
+import sys
+import traceback
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from IPython.display import display
+
+import explainlab
+from explainlab.course import assignments, find_assignment
+from explainlab.editing import put_statements
+from explainlab.engine.statements import definitions, split
+from explainlab.errors import ExplainlabError
+from explainlab.files import decode_source
+from explainlab.notebook.results import Card
+from explainlab.workspace import module_path, rewrite
+
+
+class Extension:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._waiting_for = ""
+        """The first stub that stopped a cell since a module last changed."""
+        self._excused: BaseException | None = None
+        self._sources = self._read_sources()
+        shell.events.register("pre_run_cell", self.reload)
+        shell.events.register("post_run_cell", self._after_cell)
+        shell.set_custom_exc((Exception,), lambda _, *error, **__: self._explain(*error))
+        shell.register_magic_function(self.save, "cell")
+        shell.user_ns.setdefault("explainlab", explainlab)
+        png = shell.display_formatter.formatters["image/png"]
+        png.for_type_by_name("matplotlib.figure", "Figure", _as_png)
+
+    def save(self, line: str, cell: str) -> None:
+        """`%%save ASSIGNMENT` puts the cell's definitions into that assignment's module."""
+        if not line.strip():
+            raise ExplainlabError("Name the assignment on the first line: %%save ASSIGNMENT")
+        assignment = find_assignment(line.strip().removesuffix(".py"))
+        path = module_path(Path(), assignment)
+        if errors := [statement.error for statement in split(cell, "the cell") if statement.error]:
+            raise ExplainlabError(f"Nothing was saved, because of a syntax error in {errors[0]}")
+        if not (names := list(definitions(cell, "the cell"))):
+            raise ExplainlabError("Nothing was saved: the cell defines no function or class.")
+        source, left_out = put_statements(decode_source(path.read_bytes()), cell, assignment.names)
+        rewrite(path, source)
+        self.reload()
+        for name in names:
+            # The cell's own copy would go stale at the next edit of the module.
+            self._shell.user_ns.pop(name, None)
+        text = f"Call it as {assignment.name}.{names[-1]}(...)."
+        if left_out:
+            text += f" Not saved and not run: line {', '.join(str(n + 1) for n in left_out)}."
+        display(Card(f"Saved {', '.join(names)} in {path.name}", text))
+
+    def reload(self, *_: object) -> None:
+        """After any save, run the workspace's imported modules again, earlier assignments first."""
+        before, self._sources = self._sources, self._read_sources()
+        if before == self._sources:
+            return
+        self._waiting_for = ""
+        linecache.checkcache()
+        helpers = [name for name in self._sources if name not in assignments()]
+        changed = [name for name in helpers if before.get(name) != self._sources[name]]
+        for name in [*changed, *(name for name in assignments() if name in self._sources)]:
+            module, file = sys.modules.get(name), Path(f"{name}.py").resolve()
+            if Path(getattr(module, "__file__", None) or "").resolve() != file:
+                continue
+            try:
+                exec(compile(decode_source(self._sources[name]), file, "exec"), vars(module))
+            except (Exception, SystemExit) as error:
+                text = "".join(traceback.format_exception_only(error)).rstrip()
+                display(Card(f"{file.name} could not be reloaded", text, "red"))
+
+    @staticmethod
+    def _read_sources() -> dict[str, bytes]:
+        return {file.stem: file.read_bytes() for file in Path().glob("*.py") if file.is_file()}
+
+    def _explain(self, kind: type, error: BaseException, trace: TracebackType | None) -> None:
+        places = [(Path(frame.filename), frame) for frame in traceback.extract_tb(trace)]
+        own = [(file, frame) for file, frame in places if file.stem in assignments()]
+        if isinstance(error, NotImplementedError) and own and own[-1] == places[-1]:
+            file, frame = own[-1]
+            target = f"{file.stem}.{_definition_at(file, frame.lineno or 0) or frame.name}"
+            self._waiting_for = self._waiting_for or target
+            advice = f"Write it in {file.name}, line {frame.lineno}. Save, and run this cell again."
+            card = Card(f"This cell needs {target}, which is not started", advice)
+        elif isinstance(error, NameError) and self._waiting_for and not own:
+            advice = f"Write {self._waiting_for} next. Then run the cells again from there."
+            card = Card("This cell needs a result from above", f"{error}. {advice}")
+        elif isinstance(error, ExplainlabError):
+            display(Card("That did not work", str(error), "red"))
+            return
+        else:
+            self._shell.showtraceback((kind, error, trace))
+            return
+        self._excused = error
+        display(card)
+
+    def _after_cell(self, result: Any) -> None:
+        # An unfinished exercise is no error, so "Run All" goes on.
+        if result is not None and result.error_in_exec is self._excused:
+            result.error_in_exec = None
+
+
+def _definition_at(file: Path, line: int) -> str:
+    statements = split(decode_source(file.read_bytes()), file.name)
+    return next((s.name for s in statements if s.line <= line <= s.end_line), "")
+
+
+def _as_png(figure: Any) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=100, bbox_inches="tight")
+    return buffer.getvalue()

@@ -1,0 +1,107 @@
+"""`check` and `hint` for notebooks, and how their results look."""
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+
+from explainlab.checking import select
+from explainlab.course import Assignment, find_exercise
+from explainlab.engine.grader import warm_grader
+from explainlab.engine.submission import file_of, read_modules
+from explainlab.progress import next_hints, record
+from explainlab.report import ExerciseResult, Report, format_score
+from explainlab.terminal import MARKS, printable
+from explainlab.workspace import module_path
+
+_COLOURS = {"green": "#2e9e5b", "red": "#d64545", "yellow": "#d99a00", "magenta": "#a04bc4"}
+
+
+@dataclass(frozen=True)
+class Card:
+    title: str
+    text: str = ""
+    style: str = "dim"
+    aside: str = ""
+
+    def __repr__(self) -> str:
+        return printable(
+            "\n".join(filter(None, [f"{self.title}  {self.aside}".strip(), self.text]))
+        )
+
+    def _repr_html_(self) -> str:
+        colour = _COLOURS.get(self.style, "#8a8f98")
+        title, aside, text = (escape(printable(s)) for s in (self.title, self.aside, self.text))
+        body = f'<pre style="white-space:pre-wrap;margin:.4em 0 0;background:none">{text}</pre>'
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore" style="border-left:4px solid {colour};'
+            f'background:{colour}14;padding:.45em .8em;margin:.25em 0;max-width:56em">'
+            f'<span style="float:right">{aside}</span><b>{title}</b>{body if text else ""}</div>'
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Checked:
+    """What `check` returns. It shows itself in a notebook, and prints as text."""
+
+    report: Report
+    _cards: tuple[Card, ...]
+
+    @property
+    def passed(self) -> bool:
+        return self.report.passed
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self._cards))
+
+    def _repr_html_(self) -> str:
+        return "".join(card._repr_html_() for card in self._cards)
+
+
+def check(target: str, workspace: str | os.PathLike[str] = ".") -> Checked:
+    """Check ASSIGNMENT or ASSIGNMENT.EXERCISE, as its module was last saved."""
+    folder = Path(workspace)
+    ((assignment, names),) = select(folder, target)
+    sources = read_modules(folder, assignment)
+    report = warm_grader().grade(assignment, sources, names)
+    record(folder, report, sources)
+    cards = [_card(assignment, result) for result in report.exercises]
+    cards += [Card("Note", note, "yellow") for note in report.notes]
+    return Checked(report, (*_unsaved(assignment), *cards))
+
+
+def hint(target: str, workspace: str | os.PathLike[str] = ".") -> Card:
+    """The next of the three hints for ASSIGNMENT.EXERCISE, below those already shown."""
+    assignment, exercise = find_exercise(target)
+    module_path(Path(workspace), assignment)
+    hints = next_hints(Path(workspace), assignment, exercise)
+    text = "\n".join(f"{number}. {each.strip()}" for number, each in enumerate(hints, start=1))
+    return Card(f"Hint {len(hints)} of {len(exercise.hints)} for {target}", text)
+
+
+def _card(assignment: Assignment, result: ExerciseResult) -> Card:
+    symbol, style = MARKS[result.status]
+    target, text = f"{assignment.name}.{result.name}", result.message
+    if result.status in ("failed", "timeout"):
+        text += f'\nMore help: explainlab.hint("{target}")'
+    elif result.status == "not started":
+        text += " Save the file, and run this cell again."
+    score = format_score(result.score, result.max_score)
+    return Card(f"{symbol} {target}", text, style, f"{result.status}, {score}")
+
+
+def _unsaved(assignment: Assignment) -> Iterator[Card]:
+    cells = vars(sys.modules["__main__"])
+    for name in assignment.names:
+        if getattr(cells.get(name), "__module__", None) == "__main__":
+            yield Card(
+                f"{name} is defined in a cell, and not saved",
+                f"Only {file_of(assignment.name)} is checked and handed in. Put "
+                f"`%%save {assignment.name}` on the first line of that cell, and run it again.",
+                "yellow",
+            )

@@ -1,0 +1,94 @@
+"""Where a student stands in the course, and which hint comes next."""
+
+import hashlib
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from explainlab.course import Assignment, Exercise, assignments
+from explainlab.engine.grader import Grader
+from explainlab.engine.submission import file_of, read_modules
+from explainlab.errors import ExplainlabError
+from explainlab.report import Report, Status, format_score
+from explainlab.state import LastCheck, is_workspace, read_state, write_state
+from explainlab.terminal import mark
+
+
+def record(folder: Path, report: Report, sources: Mapping[str, str]) -> None:
+    """Remember a check's results, if the folder is a workspace. No check fails for want of it."""
+    with suppress(OSError, ExplainlabError):
+        if is_workspace(folder):
+            state, fingerprint = read_state(folder), _fingerprint(sources)
+            for result in report.exercises:
+                if result.score is not None:
+                    state.checks[f"{report.assignment}.{result.name}"] = LastCheck(
+                        fingerprint=fingerprint, status=result.status, score=result.score
+                    )
+            write_state(folder, state)
+
+
+def next_hints(folder: Path, assignment: Assignment, exercise: Exercise) -> tuple[str, ...]:
+    """The hints shown so far, and one more."""
+    state, target = read_state(folder), f"{assignment.name}.{exercise.name}"
+    state.hints[target] = min(state.hints.get(target, 0) + 1, len(exercise.hints))
+    write_state(folder, state)
+    return exercise.hints[: state.hints[target]]
+
+
+def show_progress(console: Console, folder: Path, grader: Grader) -> None:
+    table = Table("assignment", "exercises", "points", "time left", box=None)
+    unfinished: list[tuple[Assignment, Exercise, Status]] = []
+    for assignment in assignments().values():
+        with console.status(f"Checking {assignment.name}", spinner="line"):
+            standing = _standing(folder, assignment, grader)
+        rows = list(zip(assignment.exercises, standing, strict=True))
+        left = [(exercise, status) for exercise, (status, _) in rows if status != "passed"]
+        unfinished += [(assignment, exercise, status) for exercise, status in left]
+        minutes = sum(exercise.minutes for exercise, _ in left)
+        table.add_row(
+            assignment.name,
+            Text(" ").join(mark(status, console) for status, _ in standing),
+            format_score(
+                sum(score for _, score in standing), sum(e.points for e in assignment.exercises)
+            ),
+            f"{minutes // 60} h {minutes % 60:02} min" if left else "done",
+        )
+    console.print(table)
+    if not unfinished:
+        console.print("Every exercise passes. You have finished the course.")
+        return
+    assignment, exercise, status = unfinished[0]
+    target = f"{assignment.name}.{exercise.name}"
+    if status == "not started":
+        console.print(
+            f"Next: write {target} in {file_of(assignment.name)} (about {exercise.minutes} min). "
+            f"Its lesson is {assignment.lesson.name}."
+        )
+    else:
+        console.print(f"Next: get {target} right. `explainlab check {target}` says what is wrong.")
+
+
+def _standing(folder: Path, assignment: Assignment, grader: Grader) -> list[tuple[Status, float]]:
+    """Each exercise's status and score. Only what changed since its last check is checked."""
+    sources, known = read_modules(folder, assignment), read_state(folder).checks
+    fingerprint = _fingerprint(sources)
+    standing: dict[str, tuple[Status, float]] = {
+        name: (last.status, last.score)
+        for name in assignment.names
+        if (last := known.get(f"{assignment.name}.{name}")) and last.fingerprint == fingerprint
+    }
+    report = grader.grade(assignment, sources, [n for n in assignment.names if n not in standing])
+    record(folder, report, sources)
+    standing |= {result.name: (result.status, result.score or 0) for result in report.exercises}
+    return [standing[name] for name in assignment.names]
+
+
+def _fingerprint(sources: Mapping[str, str]) -> str:
+    return hashlib.sha256(
+        repr([version("explainlab"), *sorted(sources.items())]).encode()
+    ).hexdigest()

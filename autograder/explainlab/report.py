@@ -1,0 +1,72 @@
+"""The report of one run. The terminal, notebooks, gradebooks and Otter all render it."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Status = Literal["passed", "failed", "timeout", "blocked", "not started", "grader fault"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class CheckResult(_Record):
+    name: str
+    hidden: bool
+    passed: bool
+    max_score: float
+    """This check's share of the exercise's points."""
+    message: str = ""
+
+
+class ExerciseResult(_Record):
+    name: str
+    score: float | None
+    """None after a grader fault, which must never read as a zero."""
+    max_score: float
+    status: Status
+    message: str
+    """What the student is told. It may quote their own code, and so is never trusted as markup."""
+    cause: str = ""
+    """The first failure's diagnosis, in the checks' own words."""
+    borrowed: tuple[str, ...] = ()
+    """Prerequisites that came from the reference."""
+    checks: tuple[CheckResult, ...] = ()
+    """Empty if the exercise was not run."""
+    needs_review: bool = False
+    staff_detail: str = ""
+    """For staff only: it may reveal hidden checks."""
+
+
+class Report(_Record):
+    format: Literal[1] = 1
+    assignment: str
+    score: float | None
+    max_score: float
+    exercises: tuple[ExerciseResult, ...]
+    notes: tuple[str, ...] = ()
+    """What the student should know about how their files were read."""
+
+    @property
+    def passed(self) -> bool:
+        return all(exercise.status == "passed" for exercise in self.exercises)
+
+
+def make_report(
+    assignment: str, exercises: Iterable[ExerciseResult], notes: Iterable[str] = ()
+) -> Report:
+    results = tuple(exercises)
+    scores = [result.score for result in results if result.score is not None]
+    return Report(
+        assignment=assignment,
+        score=round(sum(scores), 2) if len(scores) == len(results) else None,
+        max_score=round(sum(result.max_score for result in results), 2),
+        exercises=results,
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def format_score(score: float | None, max_score: float) -> str:
+    return f"{'?' if score is None else format(score, 'g')} / {max_score:g}"

@@ -1,0 +1,63 @@
+"""Shows reports in a terminal."""
+
+import re
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from explainlab.report import ExerciseResult, Report, Status, format_score
+
+MARKS: dict[Status, tuple[str, str]] = {
+    "passed": ("✓", "green"),
+    "failed": ("✗", "red"),
+    "timeout": ("✗", "red"),
+    "blocked": ("…", "yellow"),
+    "not started": ("·", "dim"),
+    "grader fault": ("!", "magenta"),
+}
+_ASCII = str.maketrans("✓✗…·", "+x~.")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_WIDTH = 72
+
+
+def printable(text: str) -> str:
+    """`text` without the control characters that could rewrite a screen."""
+    return _CONTROLS.sub("?", text)
+
+
+def make_console(stderr: bool = False) -> Console:
+    """A console on which any text is only text."""
+    return Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+
+
+def mark(status: Status, console: Console) -> Text:
+    symbol, style = MARKS[status]
+    return Text(symbol if console.encoding.startswith("utf") else symbol.translate(_ASCII), style)
+
+
+def show_result(console: Console, assignment: str, result: ExerciseResult) -> None:
+    target = f"{assignment}.{result.name}"
+    score = format_score(result.score, result.max_score)
+    if result.status not in ("passed", "failed"):
+        score = f"{result.status}  {score}"
+    gap = " " * max(1, _WIDTH - 2 - len(target) - len(score))
+    console.print(mark(result.status, console), Text.assemble((target, "bold"), gap, score))
+    lines = [result.message] if result.message and result.status != "not started" else []
+    if result.status in ("failed", "timeout"):
+        lines.append(f"More help: explainlab hint {target}")
+    for line in lines:
+        console.print(Padding(Text(printable(line)), (0, 0, 0, 2), expand=False))
+
+
+def show_notes(console: Console, notes: Iterable[str]) -> None:
+    for note in notes:
+        console.print(Text.assemble(("Note: ", "yellow"), printable(note)))
+
+
+def show_total(console: Console, report: Report) -> None:
+    show_notes(console, report.notes)
+    score = format_score(report.score, report.max_score)
+    untouched = all(result.status == "not started" for result in report.exercises)
+    console.print(f"{report.assignment}: {score}{', not started' * untouched}", style="bold")

@@ -1,0 +1,33 @@
+"""Lets plain `pytest` in a workspace run the checks, with one test for each exercise."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from explainlab.course import find_exercise
+from explainlab.engine.grader import Grading, warm_grader
+from explainlab.engine.submission import read_modules
+from explainlab.terminal import printable
+from explainlab.workspace import present
+
+__all__ = ["exercise_tests"]
+
+
+def exercise_tests(file: str) -> Callable[[str], None]:
+    """The test of every exercise in the workspace that holds `file`."""
+    folder = Path(file).parent
+    targets = [f"{each.name}.{name}" for each in present(folder) for name in each.names]
+    begun: Callable[..., Grading] = cache(
+        lambda assignment: warm_grader().begin(assignment, read_modules(folder, assignment))
+    )
+
+    @pytest.mark.parametrize("target", targets)
+    def test_exercise(target: str) -> None:
+        assignment, exercise = find_exercise(target)
+        result = begun(assignment).result(exercise.name)
+        if result.status != "passed":
+            pytest.fail(printable(f"{result.status}: {result.message}"), pytrace=False)
+
+    return test_exercise

@@ -1,0 +1,1 @@
+"""Measures the grader: known mistakes, correct variants, seeds and mutants."""

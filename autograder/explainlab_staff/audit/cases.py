@@ -1,0 +1,83 @@
+"""The audit's cases. Each runs one version of one exercise, and says what the grader got wrong."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from explainlab.course import Assignment, Exercise
+from explainlab.engine.feedback import describe
+from explainlab.engine.grader import Grader
+from explainlab.engine.submission import Submission
+from explainlab.engine.trial import Verdict
+from explainlab_staff import EDITION
+from explainlab_staff.audit.catalogue import read_catalogue
+from explainlab_staff.templates import SOLUTION, read_reference
+
+
+@dataclass(frozen=True)
+class Case:
+    kind: Literal["mistake", "variant", "empty", "reference", "mutant"]
+    assignment: Assignment
+    exercise: Exercise
+    name: str
+    source: str
+    cause: str = ""
+    seed: int = 0
+
+    def __str__(self) -> str:
+        return f'{self.assignment.name}.{self.exercise.name}, {self.kind} "{self.name}"'
+
+    def run(self, grader: Grader) -> "Finding":
+        sources = {self.assignment.name: self.source}
+        trial = grader.trial(Submission(self.assignment, sources, EDITION.reference), self.exercise)
+        early = self.kind != "empty"
+        trial = replace(trial, seed=self.seed, public_seed=self.seed, stop_early=early)
+        return Finding(self, grader.hear(trial))
+
+
+@dataclass(frozen=True)
+class Finding:
+    case: Case
+    verdict: Verdict
+
+    @property
+    def caught(self) -> bool:
+        return bool(self.verdict.failures) and not self.verdict.has("fault")
+
+    @property
+    def diagnosed(self) -> bool:
+        return self.caught and self.case.cause.lower() in self.verdict.failures[0].problem.lower()
+
+    @property
+    def complaint(self) -> str:
+        """What the grader got wrong, or "" if nothing."""
+        failures, kind = self.verdict.failures, self.case.kind
+        sources = {self.case.assignment.name: self.case.source}
+        told = describe(failures[0], sources) if failures else ""
+        if kind in ("variant", "reference") or self.verdict.has("fault"):
+            failed = [outcome.check for outcome in self.verdict.outcomes if outcome.failure]
+            return f"{self.case} fails {failed[0]}:\n{told}" if failed else ""
+        if kind == "empty":
+            free = [o.check for o in self.verdict.outcomes if o.weight and not o.failure]
+            return f"{self.case} earns points from {', '.join(free)}." if free else ""
+        if not self.caught:
+            return f"{self.case} gets full marks."
+        return "" if self.diagnosed else f'{self.case} is not told "{self.case.cause}" but:\n{told}'
+
+
+def catalogue_cases(assignment: Assignment, exercise: Exercise) -> Iterator[Case]:
+    reference, entries = read_reference(assignment), read_catalogue(assignment)[exercise.name]
+    for mistake in entries.mistakes:
+        source = mistake.apply(reference, exercise.name)
+        yield Case("mistake", assignment, exercise, mistake.name, source, mistake.cause)
+    for variant in entries.variants:
+        source = variant.apply(reference, exercise.name)
+        yield Case("variant", assignment, exercise, variant.name, source)
+    empty = SOLUTION.sub(r"\1return None\n", reference)
+    yield Case("empty", assignment, exercise, "returns None", empty)
+
+
+def reference_cases(assignment: Assignment, exercise: Exercise, seeds: int) -> Iterator[Case]:
+    reference = read_reference(assignment)
+    for seed in range(seeds):
+        yield Case("reference", assignment, exercise, f"seed {seed}", reference, seed=seed)

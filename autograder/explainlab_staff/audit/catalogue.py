@@ -1,0 +1,66 @@
+"""The known mistakes and correct variants of each exercise, as changes to the reference."""
+
+import tomllib
+from textwrap import dedent, indent
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from explainlab.course import Assignment
+from explainlab.editing import put_definition
+from explainlab.engine.statements import definitions, text_of
+from explainlab.errors import ExplainlabError
+from explainlab_staff import EDITION
+from explainlab_staff.templates import SOLUTION
+
+
+class Variant(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    edits: tuple[tuple[str, str], ...] = ()
+    body: str = ""
+    source: str = ""
+
+    def apply(self, module: str, exercise: str) -> str:
+        """`module`, with this version of the exercise."""
+        text = self.source or text_of(definitions(module, "module")[exercise], module)
+        if self.body:
+            body = dedent(self.body).strip("\n") + "\n"
+            text, blocks = SOLUTION.subn(lambda block: indent(body, block[1]), text)
+            if blocks != 1:
+                raise self._error(exercise, f"`body` needs one solution block, not {blocks}")
+        for old, new in self.edits:
+            if text.count(old) != 1:
+                raise self._error(exercise, f"{old!r} stands {text.count(old)} times, not once")
+            text = text.replace(old, new)
+        changed = put_definition(module, exercise, text)
+        if changed == module:
+            raise self._error(exercise, "it changes nothing")
+        return changed
+
+    def _error(self, exercise: str, reason: str) -> ExplainlabError:
+        return ExplainlabError(f'In the catalogue of {exercise}, "{self.name}": {reason}.')
+
+
+class Mistake(Variant):
+    cause: str
+
+
+class Entries(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    mistakes: tuple[Mistake, ...] = ()
+    variants: tuple[Variant, ...] = ()
+
+
+def read_catalogue(assignment: Assignment) -> dict[str, Entries]:
+    """Each exercise's entries, by name."""
+    path = EDITION.package / "catalogue" / f"{assignment.name}.toml"
+    try:
+        fields = tomllib.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+        found = TypeAdapter(dict[str, Entries]).validate_python(fields)
+    except (tomllib.TOMLDecodeError, ValidationError) as error:
+        raise ExplainlabError(f"{path} is not a valid catalogue: {error}") from None
+    for name in found:
+        assignment.exercise(name)
+    return {name: found.get(name, Entries()) for name in assignment.names}

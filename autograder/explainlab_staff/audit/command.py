@@ -1,0 +1,87 @@
+"""`explainlab audit`."""
+
+import json
+import queue
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated
+
+import typer
+from rich.progress import track
+from rich.table import Table
+
+from explainlab.cli import AsJson
+from explainlab.course import assignments, find_target
+from explainlab.engine.grader import Grader
+from explainlab.terminal import make_console
+from explainlab_staff.audit.cases import Case, Finding, catalogue_cases, reference_cases
+
+
+def audit(
+    target: Annotated[str | None, typer.Argument(metavar="[ASSIGNMENT[.EXERCISE]]")] = None,
+    seeds: Annotated[int, typer.Option(min=0, help="Seeds to run the reference on.")] = 1,
+    jobs: Annotated[int, typer.Option(min=1, help="Cases to run at a time.")] = 1,
+    as_json: AsJson = False,
+) -> None:
+    """Measure the grader against known mistakes and correct variants. Exits 1 if it errs."""
+    chosen = [find_target(target)] if target else [(each, None) for each in assignments().values()]
+    exercises = [(a, e) for a, only in chosen for e in ([only] if only else a.exercises)]
+    cases = [
+        c for each in exercises for c in (*catalogue_cases(*each), *reference_cases(*each, seeds))
+    ]
+    findings = run_cases(cases, jobs)
+    console = make_console(stderr=as_json)
+    complaints = [finding.complaint for finding in findings if finding.complaint]
+    for complaint in complaints:
+        console.print(complaint + "\n")
+    total = count(findings)
+    table = Table("assignment", *(name.replace("_", " ") for name in total), box=None)
+    for assignment, _ in chosen:
+        own = count([finding for finding in findings if finding.case.assignment is assignment])
+        table.add_row(assignment.name, *map(str, own.values()))
+    if len(chosen) > 1:
+        table.add_row("all", *map(str, total.values()), style="bold")
+    console.print(table)
+    if as_json:
+        print(json.dumps(total))
+    if complaints:
+        raise typer.Exit(1)
+
+
+def count(findings: Sequence[Finding]) -> dict[str, int]:
+    mistakes, variants, runs = (
+        [finding for finding in findings if finding.case.kind == kind]
+        for kind in ("mistake", "variant", "reference")
+    )
+    return {
+        "mistakes": len(mistakes),
+        "caught": sum(finding.caught for finding in mistakes),
+        "diagnosed": sum(finding.diagnosed for finding in mistakes),
+        "variants": len(variants),
+        "accepted": sum(not finding.complaint for finding in variants),
+        "runs": len(runs),
+        "false_failures": sum(bool(finding.complaint) for finding in runs),
+    }
+
+
+def run_cases(cases: Sequence[Case], jobs: int) -> list[Finding]:
+    graders = [Grader() for _ in range(jobs)]
+    idle: queue.SimpleQueue[Grader] = queue.SimpleQueue()
+    for grader in graders:
+        idle.put(grader)
+
+    def run(case: Case) -> Finding:
+        grader = idle.get()
+        try:
+            return case.run(grader)
+        finally:
+            idle.put(grader)
+
+    pool, console = ThreadPoolExecutor(jobs), make_console(stderr=True)
+    try:
+        findings = pool.map(run, cases)
+        return list(track(findings, "Auditing", len(cases), console=console, transient=True))
+    finally:
+        pool.shutdown(cancel_futures=True)
+        for grader in graders:
+            grader.close()
