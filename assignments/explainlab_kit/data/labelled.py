@@ -1,0 +1,182 @@
+"""Finds the texts, the two classes and the split in a user's table."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from explainlab_kit.data import DataError
+from explainlab_kit.data.tables import (
+    SPLIT_COLUMNS,
+    SPLITS,
+    Table,
+    as_number,
+    describe_dropped,
+    is_missing,
+    read_table,
+    seeded_split,
+    split_name,
+)
+
+TEXT_COLUMNS = ("text", "sentence", "review", "content", "document", "body", "note", "message")
+LABEL_COLUMNS = ("label", "class", "target", "sentiment", "category", "polarity", "y")
+WORLD_AND_BUSINESS = ("1", "3")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Names or numbers of columns, where the usual names will not do."""
+
+    text: str | None = None
+    label: str | None = None
+    split: str | None = None
+    classes: Sequence[str] | None = None
+    """The negative and the positive label. Rows with any other are dropped."""
+
+
+@dataclass(frozen=True)
+class Example:
+    text: str
+    label: int
+    split: str | None
+
+
+@dataclass(frozen=True)
+class Labelled:
+    name: str
+    examples: Sequence[Example]
+    classes: tuple[str, str]
+    notes: Sequence[str] = ()
+    """What was dropped, guessed or drawn at random, for the user to read."""
+
+
+def read_labelled(path: str | Path, columns: Columns | None = None) -> Labelled:
+    """The rows of a file that have a text and one of two labels."""
+    columns = columns or Columns()
+    chosen = (columns.text, columns.label, columns.split)
+    table = read_table(path, [*TEXT_COLUMNS, *LABEL_COLUMNS, *SPLIT_COLUMNS, *chosen])
+    notes: list[str] = []
+    if _is_ag_news(table) and not any(chosen):
+        texts, labels = [f"{row[1]} {row[2]}" for row in table.rows], _labels(table, 0)
+        columns = replace(columns, classes=columns.classes or WORLD_AND_BUSINESS)
+        notes.append("Read as AG News: class (1 is world, 3 is business), title, text.")
+    else:
+        if not table.has_header:
+            columns = _guess_columns(table, columns)
+            notes.append(
+                f"No header: the text is column {columns.text}, the label {columns.label}."
+            )
+        text = table.require(TEXT_COLUMNS, columns.text, "--text-column")
+        label = table.require(LABEL_COLUMNS, columns.label, "--label-column")
+        if text == label:
+            raise DataError(f"The text and the label are the same column of {table.name}.")
+        texts, labels = [row[text] for row in table.rows], _labels(table, label)
+    classes = _two_classes(table.name, labels, columns.classes)
+    splits = _splits(table, columns.split)
+    has_split = any(splits)
+    examples, dropped = [], Counter[str]()
+    for words, name, split in zip(texts, labels, splits, strict=True):
+        if is_missing(words) or not any(map(str.isalnum, words)):
+            dropped["without a text"] += 1
+        elif name not in classes:
+            dropped["of another class" if name else "without a label"] += 1
+        elif has_split and not split:
+            dropped["without a split"] += 1
+        else:
+            examples.append(Example(words, classes.index(name), split))
+    return Labelled(table.name, examples, classes, notes + describe_dropped(dropped, len(texts)))
+
+
+def complete_split(data: Labelled, sample: int | None = None, seed: int = 0) -> Labelled:
+    """Give every example a split, and keep about `sample` of them, from each part alike."""
+    given = [example.split for example in data.examples]
+    parts, notes = seeded_split(given, seed), list(data.notes)
+    if drawn := [part for part in SPLITS[1:] if part not in given]:
+        notes.append(f"Drew a tenth of the training rows for {' and for '.join(drawn)}.")
+    examples = [replace(each, split=part) for each, part in zip(data.examples, parts, strict=True)]
+    if sample is not None and sample < len(examples):
+        notes.append(f"Kept a seeded sample of about {sample:,} of {len(examples):,} texts.")
+        share, draw, kept = sample / len(examples), random.Random(seed), []
+        for part in SPLITS:
+            members = [each for each in examples if each.split == part]
+            kept += draw.sample(members, max(1, round(share * len(members))))
+        examples = kept
+    for part in ("train", "test"):
+        labels = {each.label for each in examples if each.split == part}
+        if len(labels) < 2:
+            raise DataError(
+                f"The {part} part of {data.name} holds only the class "
+                f"{data.classes[labels.pop()]!r}. It needs texts of both classes."
+            )
+    return replace(data, examples=examples, notes=notes)
+
+
+def _label(cell: str) -> str:
+    """One spelling for "Pos" and "pos", and for "1" and "1.0"."""
+    if is_missing(cell):
+        return ""
+    number = as_number(cell)
+    return cell.casefold() if number is None else f"{number:.15g}"
+
+
+def _labels(table: Table, column: int) -> list[str]:
+    return [_label(row[column]) for row in table.rows]
+
+
+def _is_ag_news(table: Table) -> bool:
+    if table.has_header or len(table.header) != 3:
+        return False
+    has_titles = len({row[1] for row in table.rows}) > len(table.rows) / 2
+    return has_titles and set(_labels(table, 0)) - {""} == {"1", "2", "3", "4"}
+
+
+def _guess_columns(table: Table, columns: Columns) -> Columns:
+    """Without a header, the text is the longest column and the label the only one of two values."""
+    cells = dict(zip(table.header, zip(*table.rows, strict=True), strict=True))
+    splits = [name for name, column in cells.items() if all(map(split_name, column))]
+    binary = [
+        name
+        for name, column in cells.items()
+        if name not in splits and len(set(map(_label, column)) - {""}) == 2
+    ]
+    return replace(
+        columns,
+        text=columns.text or max(cells, key=lambda name: sum(map(len, cells[name]))),
+        label=columns.label or (binary[0] if len(binary) == 1 else None),
+        split=columns.split or (splits[0] if splits else None),
+    )
+
+
+def _two_classes(name: str, labels: list[str], chosen: Sequence[str] | None) -> tuple[str, str]:
+    counts = Counter(filter(None, labels))
+    found = ", ".join(f"{label[:30]!r} ({count:,} rows)" for label, count in counts.most_common(6))
+    if chosen is None:
+        if len(counts) != 2:
+            advice = " Choose two with --classes NEGATIVE,POSITIVE." if len(counts) > 2 else ""
+            raise DataError(
+                f"The task needs two labels, and {name} has {len(counts):,}: {found or 'none'}."
+                + advice
+            )
+        # Happily the alphabet puts neg before pos, no before yes and false before true.
+        negative, positive = sorted(counts, key=lambda label: (as_number(label) or 0, label))
+        return negative, positive
+    wanted = [_label(label.strip()) for label in chosen]
+    if len(wanted) != 2 or len(set(wanted) & set(counts)) != 2:
+        raise DataError(
+            f"--classes takes two different labels of {name}, as NEGATIVE,POSITIVE. It has {found}."
+        )
+    return wanted[0], wanted[1]
+
+
+def _splits(table: Table, chosen: str | None) -> list[str | None]:
+    column = table.find(SPLIT_COLUMNS, chosen)
+    if column is None:
+        return [None] * len(table.rows)
+    for line, row in zip(table.lines, table.rows, strict=True):
+        if not is_missing(row[column]) and not split_name(row[column]):
+            raise DataError(
+                f"{table.name}, line {line}: the split is {row[column][:30]!r}, and must be train, "
+                f"dev or test. If the column {table.header[column]!r} is no split, rename it."
+            )
+    return [split_name(row[column]) for row in table.rows]

@@ -1,0 +1,136 @@
+"""Pictures for the attention assignment. Each names its corpus, so generated data shows as such."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from explainlab_kit.attention_models import Adversary, Gap, Prediction
+from explainlab_kit.data.corpus import Corpus, Texts, word_mask
+
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
+_LINE = 56  # characters in a line of coloured tokens
+_CHARACTER, _LINE_HEIGHT = 0.0755, 0.23  # inches, for a monospaced font of 9 points
+
+
+def plot_tokens(
+    corpus: Corpus, texts: Texts, predictions: Mapping[str, Prediction], rows: Sequence[int]
+) -> Figure:
+    """Some `rows` of `texts`, with each word coloured by its weight, one column a model."""
+    words = [corpus.vocabulary.decode(texts.tokens[row]) for row in rows]
+    layouts = [_wrap(text) for text in words]
+    height = sum(layout[-1][1] + 2.5 for layout in layouts)
+    size = (len(predictions) * (_LINE + 2) * _CHARACTER, height * _LINE_HEIGHT + 0.75)
+    figure = Figure(figsize=size)
+    figure.subplots_adjust(0, 0, 1, 1 - 0.75 / size[1], wspace=0)
+    columns = figure.subplots(1, len(predictions), squeeze=False)[0]
+    for column, (name, prediction) in enumerate(predictions.items()):
+        axes, top = columns[column], 0.5
+        axes.set(xlim=(-1, _LINE + 1), ylim=(height, 0))
+        axes.set_axis_off()
+        axes.set_title(name, loc="left", x=1 / (_LINE + 2), color=_COLOURS[column % 4])
+        for row, text, layout in zip(rows, words, layouts, strict=True):
+            weights = prediction.attention[row][word_mask(texts.tokens)[row]].tolist()
+            caption = (
+                f"P({corpus.classes[1]}) = {prediction.probabilities[row, 1].item():.3f}, "
+                f"gold: {corpus.classes[int(texts.labels[row])]}, top weight {max(weights):.2f}"
+            )
+            axes.text(0, top, caption, size=8, color="0.35", va="center", parse_math=False)
+            for word, weight, (x, line) in zip(text, weights, layout, strict=True):
+                shade = (_COLOURS[column % 4], 0.7 * weight / max(weights))
+                box = {"facecolor": shade, "edgecolor": "none", "pad": 1.5}
+                axes.text(
+                    x, top + 1 + line, word, family="monospace", size=9, va="center", bbox=box
+                )
+            top += layout[-1][1] + 2.5
+    figure.suptitle(f"Attention on {corpus.name}", y=1 - 0.08 / size[1], parse_math=False)
+    return figure
+
+
+def plot_seed_variance(corpus: Corpus, gaps: Mapping[int, Gap]) -> Figure:
+    """Violins of the JSD between seeds, by gold class, over all texts and seeds."""
+    figure, axes = _canvas("Attention under another seed", corpus, (6.4, 3.2))
+    values = [gap.jsd.detach().flatten().numpy() for gap in gaps.values()]
+    for position, sample in enumerate(values):
+        axes.violinplot([sample], [position], widths=0.8, showmedians=True)
+    names = [f"class {corpus.classes[label]}".replace("$", r"\$") for label in gaps]
+    axes.set_xticks(range(len(gaps)), names)
+    axes.axhline(math.log(2), color="0.5", linestyle=":", label="ln 2, the most possible")
+    axes.set(ylabel="JSD from the base model (nats)", ylim=(0, 0.8))
+    axes.legend(loc="upper right", frameon=False, borderaxespad=0)
+    return figure
+
+
+def plot_permutations(corpus: Corpus, attention: Tensor, moves: Tensor) -> Figure:
+    """Each text's median TVD under shuffling, against its largest attention weight."""
+    figure, axes = _canvas("Shuffled attention", corpus, (6.4, 3.6))
+    top, median = attention.detach().amax(1), moves.median(0).values
+    axes.scatter(top.numpy(), median.numpy(), s=12, alpha=0.4, color=_COLOURS[0], linewidths=0)
+    axes.set(xlim=(0, 1.02), ylim=(-0.03, 1.03))
+    axes.set(xlabel="the text's largest attention weight", ylabel="median TVD of the prediction")
+    return figure
+
+
+def plot_tradeoff(
+    corpus: Corpus, adversaries: Sequence[Adversary], others: Mapping[str, Gap]
+) -> Figure:
+    """TVD against JSD over λ. Each of `others` is one point, or with a leading axis several."""
+    figure, axes = _canvas("Distance from the base model", corpus, (7.2, 4.4))
+    curve = sorted(adversaries, key=lambda each: each.lam)
+    jsd, tvd = [each.jsd for each in curve], [each.tvd for each in curve]
+    axes.plot(jsd, tvd, "o-", color=_COLOURS[1], label="trained adversary")
+    for index, each in enumerate(curve):
+        axes.annotate(
+            f"λ = {each.lam:g}",
+            (each.jsd, each.tvd),
+            xytext=(0, 8 if index % 2 else -14),
+            textcoords="offset points",
+            ha="center",
+            size=8,
+        )
+    styles = [("^", _COLOURS[0]), ("s", _COLOURS[2]), ("P", _COLOURS[3])]
+    for index, (name, gap) in enumerate(others.items()):
+        x, y = (np.atleast_1d(value.detach().mean(-1).numpy()) for value in (gap.jsd, gap.tvd))
+        marker, colour = styles[index % len(styles)]
+        axes.scatter(x, y, marker=marker, color=colour, s=45, alpha=0.8, label=name)
+    axes.axvline(math.log(2), color="0.5", linestyle=":", label="ln 2")
+    top = max(1.15 * axes.get_ylim()[1], 0.05)
+    axes.set(xlim=(-0.03, 0.74), ylim=(-0.08 * top, top))
+    axes.set(xlabel="attention: mean JSD (nats)", ylabel="predictions: mean TVD")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
+def plot_f1(corpus: Corpus, title: str, scores: Mapping[str, Sequence[float]]) -> Figure:
+    """A bar for each mean F1, and a dot for each seed."""
+    figure, axes = _canvas(title, corpus, (6.4, 1.1 + 0.45 * len(scores)))
+    for position, values in enumerate(scores.values()):
+        axes.barh(position, np.mean(values), color=_COLOURS[0], alpha=0.35)
+        axes.scatter(values, [position] * len(values), color=_COLOURS[0], s=14)
+        axes.text(0.02, position, f"{np.mean(values):.3f}", va="center")
+    axes.set_yticks(range(len(scores)), list(scores))
+    axes.set(xlim=(0, 1.02), xlabel="F1 on the test set (a dot is a seed)")
+    axes.invert_yaxis()
+    return figure
+
+
+def _canvas(title: str, corpus: Corpus, size: tuple[float, float]) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=size, layout="constrained")
+    axes = figure.subplots()
+    axes.set_title(f"{title}: {corpus.name}", parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _wrap(words: Sequence[str]) -> list[tuple[int, int]]:
+    """The column and the line at which each word starts."""
+    places, x, line = [], 0, 0
+    for word in words:
+        if x and x + len(word) > _LINE:
+            x, line = 0, line + 1
+        places.append((x, line))
+        x += len(word) + 1
+    return places
