@@ -102,7 +102,8 @@ def mixed_interchange(
     are not in the batch are left alone.
 
     As in `interchange`, gradients flow to the base, the sources and the weights, what a layer
-    returned is not written to, and no hook stays behind, even after an error.
+    returned is not written to, and no hook of yours stays behind, even after an error. A layer
+    may return a tuple: use `activation_of` and `with_activation`.
     """
     # BEGIN SOLUTION
     require_alignment(alignment, network)
