@@ -41,10 +41,10 @@ GRID = [Recipe(rate, stop) for rate, stop in product((0.008, 0.016), (0.0, 0.75)
 TUNING_SEEDS = (100, 101, 102)
 # What --tune chooses on the lounge reviews.
 RECIPES: dict[Arm, Recipe] = {
-    ("LSTM", False): GRID[0],
-    ("LSTM", True): GRID[0],
-    ("CNN", False): GRID[0],
-    ("CNN", True): GRID[0],
+    ("LSTM", False): Recipe(0.016, 0.0),
+    ("LSTM", True): Recipe(0.008, 0.75),
+    ("CNN", False): Recipe(0.008, 0.0),
+    ("CNN", True): Recipe(0.016, 0.75),
 }
 
 
