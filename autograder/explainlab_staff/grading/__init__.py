@@ -1,0 +1,1 @@
+"""Grades a class, and writes its gradebook and pages."""

@@ -1,0 +1,112 @@
+"""Lists the files of a folder or an archive in one form, without reading them."""
+
+import gzip
+import io
+import os
+import re
+import stat
+import tarfile
+import unicodedata
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+_CLUTTER = {"__macosx", "__pycache__", "site-packages", "node_modules", "venv"}
+_CLUTTER |= {"thumbs.db", "desktop.ini"}
+_UTF8_NAME = 0x800
+_ENCRYPTED = 0x1
+_LINK = "is a link, and links are never followed"
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    path: str
+    """With forward slashes. A folder's ends in one."""
+    size: int = 0
+    open: Callable[[], IO[bytes]] = io.BytesIO
+    hazard: str = ""
+    """Why a submission that holds it is refused."""
+    packed: bool = False
+    upload: int = 0
+    """Higher for a later upload, if the course site tells."""
+
+
+def list_folder(folder: Path, skip: Collection[Path] = ()) -> Iterator[Item]:
+    pending = [(folder.resolve(), "")]
+    while pending:
+        current, prefix = pending.pop()
+        try:
+            with os.scandir(current) as scan:
+                entries = sorted(scan, key=lambda entry: entry.name)
+        except OSError as error:
+            if not prefix:
+                raise
+            yield Item(prefix, hazard=f"cannot be opened ({error.strerror})")
+            continue
+        for entry in entries:
+            file, path = Path(entry.path), prefix + _as_text(entry.name)
+            if _is_clutter(entry.name) or file in skip:
+                continue
+            if entry.is_symlink():
+                yield Item(path, hazard=_LINK)
+            elif entry.is_dir():
+                yield Item(f"{path}/")
+                if not os.path.lexists(file / "pyvenv.cfg"):
+                    pending.append((file, f"{path}/"))
+            elif entry.is_file():
+                yield Item(path, entry.stat().st_size, partial(file.open, "rb"))
+
+
+def list_zip(archive: zipfile.ZipFile) -> Iterator[Item]:
+    for member in archive.infolist():
+        name = member.filename
+        if not member.flag_bits & _UTF8_NAME:
+            # macOS writes UTF-8 without saying so.
+            with suppress(UnicodeError):
+                name = name.encode("cp437").decode("utf-8")
+        hazard = ""
+        if stat.S_ISLNK(member.external_attr >> 16):
+            hazard = _LINK
+        elif member.flag_bits & _ENCRYPTED:
+            hazard = "needs a password"
+        elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            # Python cannot bound how much the other methods unpack at a time.
+            hazard = "is not packed with deflate, the usual method"
+        yield from _member(name, member.file_size, partial(archive.open, member), hazard)
+
+
+def list_tar(data: bytes, most_bytes: int) -> Iterator[Item]:
+    if data.startswith(b"\x1f\x8b"):
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(most_bytes + 1)
+    if len(data) > most_bytes:
+        yield Item("contents", len(data), packed=True)
+        return
+    with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
+        for member in archive:
+            if not member.isdir():
+                content = data[member.offset_data : member.offset_data + member.size]
+                hazard = "" if member.isfile() else _LINK
+                yield from _member(member.name, member.size, partial(io.BytesIO, content), hazard)
+
+
+def _member(name: str, size: int, open: Callable[[], IO[bytes]], hazard: str) -> Iterator[Item]:
+    name = _as_text(name).replace("\\", "/")
+    parts = [part for part in name.split("/") if part not in ("", ".")]
+    if ".." in parts or re.match(r"/.|[A-Za-z]:/", name):
+        yield Item(name, hazard="leads out of its archive")
+    elif parts and not any(map(_is_clutter, parts)):
+        yield Item("/".join(parts) + "/" * name.endswith("/"), size, open, hazard, packed=True)
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _CLUTTER
+
+
+def _as_text(name: str) -> str:
+    """A name that can be written anywhere, and is the same from every file system."""
+    raw = name.encode("utf-8", "surrogateescape")
+    return unicodedata.normalize("NFC", raw.decode("utf-8", "backslashreplace"))

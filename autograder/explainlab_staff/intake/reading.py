@@ -1,0 +1,149 @@
+"""Decides which of a student's files is their work, or says why none can be graded."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from explainlab.course import Assignment
+from explainlab.engine.statements import definitions
+from explainlab.engine.submission import file_of
+from explainlab.errors import ExplainlabError
+from explainlab_staff.intake.candidates import Candidate, find_candidates, original_name
+from explainlab_staff.intake.listing import Item, list_folder
+from explainlab_staff.intake.unpacking import Contents, RefusedError, unpack
+
+
+@dataclass(frozen=True)
+class Reading:
+    status: Literal["read", "unreadable", "refused", "ambiguous"]
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """What `Grader.grade` takes. Empty unless the status is "read"."""
+    cause: str = ""
+    """Why there is nothing to grade. Like the rest, it quotes the student's file names."""
+    notes: tuple[str, ...] = ()
+    """What the student should know about how their files were read."""
+    doubts: tuple[str, ...] = ()
+    """Why a person should confirm that the right file was graded."""
+
+
+def read_submission(path: Path, assignment: Assignment) -> Reading:
+    """Read one student's folder, archive, module or notebook."""
+    if path.is_dir():
+        return read_items(list_folder(path), assignment)
+    if not path.is_file():
+        raise ExplainlabError(f"There is no file or folder {path}.")
+    return read_items([Item(path.name, path.stat().st_size, partial(path.open, "rb"))], assignment)
+
+
+def read_items(items: Iterable[Item], assignment: Assignment, choice: str = "") -> Reading:
+    """Read one student's files. `choice` is the path of the candidate that staff have picked."""
+    try:
+        contents = unpack(items)
+        candidates = find_candidates(contents, assignment)
+    except RefusedError as error:
+        return Reading("refused", cause=f"The submission was refused. {error}")
+    if choice:
+        return _chosen(candidates, choice)
+    started = [candidate for candidate in candidates if candidate.started]
+    if not started:
+        return _without_work(candidates, contents, assignment)
+    modules = [candidate for candidate in started if not candidate.is_notebook]
+    rivals = _distinct(modules or started)
+    best = _latest([candidate for candidate in rivals if candidate.is_named] or rivals)
+    if len(best) > 1:
+        cause = f"{_names(rivals)} hold different solutions, and nothing says which one counts."
+        return Reading("ambiguous", cause=cause)
+    (work,) = best
+    doubts = []
+    if others := [candidate for candidate in rivals if candidate is not work]:
+        doubts.append(f"{work.file.path} was graded, and not the other work in {_names(others)}.")
+    for notebook in started:
+        if modules and notebook.is_notebook and (extra := notebook.started - work.started):
+            doubts.append(
+                f"{notebook.file.path} has work on {', '.join(sorted(extra))} that is not in "
+                f"{work.file.path}. Only the module was graded."
+            )
+    doubts += contents.damaged[:5]
+    if contents.packed_for and assignment.name not in contents.packed_for:
+        doubts.append(_packed_for_another(contents))
+    return Reading("read", work.sources, notes=(*_origin(work), *doubts), doubts=tuple(doubts))
+
+
+def _chosen(candidates: list[Candidate], choice: str) -> Reading:
+    for candidate in candidates:
+        if candidate.file.path == choice:
+            return Reading("read", candidate.sources, notes=(f"Staff chose to grade {choice}.",))
+    cause = f"Staff chose {choice}, which is not among: {_names(candidates) or 'no files'}."
+    return Reading("ambiguous", cause=cause)
+
+
+def _distinct(candidates: list[Candidate]) -> list[Candidate]:
+    """The candidates, less helpers, copies, and drafts whose work is all in another."""
+    if len(candidates) == 1:
+        return candidates
+    mains = [c for c in candidates if c.is_named or not any(o.imports(c) for o in candidates)]
+    kept: list[Candidate] = []
+    for candidate in sorted(
+        mains or candidates, key=lambda c: (-len(c.started), not c.is_named, -len(c.work))
+    ):
+        if not any(candidate.work <= other.work for other in kept):
+            kept.append(candidate)
+    return kept
+
+
+def _latest(candidates: list[Candidate]) -> list[Candidate]:
+    """The last upload, if all are uploads of one file."""
+    if len({original_name(candidate.file.name) for candidate in candidates}) > 1:
+        return candidates
+    last = max(candidate.file.upload for candidate in candidates)
+    return [candidate for candidate in candidates if candidate.file.upload == last]
+
+
+def _without_work(
+    candidates: list[Candidate], contents: Contents, assignment: Assignment
+) -> Reading:
+    file = file_of(assignment.name)
+    causes = contents.damaged[:5] + [
+        f"{each.path} is empty."
+        for each in contents.files
+        if not each.text.strip() and each.name != "__init__.py"
+    ]
+    # A lesson without its module is not an untouched assignment: the work was left at home.
+    stubs = [
+        candidate
+        for candidate in candidates
+        if not candidate.is_notebook
+        if definitions(candidate.file.text, file).keys() & set(assignment.names)
+    ]
+    if stubs and not contents.damaged:
+        doubts = tuple(f"{stubs[0].file.path} is untouched, and {cause}" for cause in causes[:5])
+        return Reading("read", stubs[0].sources, doubts=doubts)
+    if contents.packed_for - {assignment.name}:
+        causes.append(_packed_for_another(contents))
+    if code := [each.path for each in contents.files if each.text.strip()]:
+        causes.append(f"There is no work on {assignment.name} in {_listed(code)}.")
+    if contents.others and not code:
+        causes.append(f"Not a module, a notebook or a zip: {_listed(contents.others)}.")
+    cause = " ".join(causes[:8]) or "The submission holds no files."
+    return Reading("unreadable", cause=f"{cause} The file to hand in is {file}.")
+
+
+def _origin(work: Candidate) -> list[str]:
+    file = file_of(work.assignment.name)
+    if work.is_notebook:
+        return [f"The cells of {work.file.path} were joined, and graded as {file}."]
+    return [f"{work.file.path} was graded as {file}."] if work.file.name != file else []
+
+
+def _packed_for_another(contents: Contents) -> str:
+    return f"The zip was made for {_listed(sorted(contents.packed_for))}."
+
+
+def _names(candidates: list[Candidate]) -> str:
+    return " and ".join(sorted(candidate.file.path for candidate in candidates))
+
+
+def _listed(paths: list[str]) -> str:
+    return ", ".join(paths[:5]) + " and more" * (len(paths) > 5)

@@ -1,0 +1,31 @@
+"""Fixtures that several test modules share."""
+
+import os
+import shutil
+
+import pytest
+
+# Without these, Chromium calls home at every start.
+_OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """A headless Chromium. Playwright runs an event loop, so it lives for one module only."""
+    names = [os.environ.get("EXPLAINLAB_BROWSER"), "chromium", "chromium-browser", "google-chrome"]
+    path = next(filter(None, map(shutil.which, filter(None, names))), None)
+    if path is None:
+        pytest.skip("needs Chromium on PATH, or named in $EXPLAINLAB_BROWSER")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path, args=_OFFLINE)
+        yield chromium
+        chromium.close()
