@@ -25,8 +25,9 @@ class Namespace(MetaPathFinder, Loader):
         return importlib.import_module(f"{self.prefix}.{name}")
 
     def forget(self) -> None:
-        if self in sys.meta_path:
-            sys.meta_path.remove(self)
+        if self not in sys.meta_path:
+            return
+        sys.meta_path.remove(self)
         for name in [name for name in sys.modules if name.partition(".")[0] == self.prefix]:
             del sys.modules[name]
 

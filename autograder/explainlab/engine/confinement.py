@@ -14,6 +14,9 @@ from pathlib import Path
 
 from explainlab.engine import landlock, seccomp
 
+if sys.platform != "win32":
+    import resource
+
 _SYSTEM = [
     *("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/nix/store"),
     *("/usr/share/zoneinfo", "/etc/localtime", "/etc/ld.so.cache", "/dev/urandom"),
@@ -37,8 +40,6 @@ def confine(scratch: str, megabytes: int, readable: Sequence[str]) -> None:
     """Restrict this process for good. It must have one thread."""
     if sys.platform == "win32":
         return
-    import resource
-
     limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: _LARGEST_FILE}
     if sys.platform == "linux":
         pages = int(Path("/proc/self/statm").read_text().split()[5])

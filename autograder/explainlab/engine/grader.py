@@ -26,6 +26,8 @@ from explainlab.engine.trial import Trial, Verdict
 from explainlab.report import ExerciseResult, Report, make_report
 
 _REMEMBERED = 256
+_QUICK_SECONDS = 10
+"""An exercise with a longer limit trains, and the time that a fork takes is nothing to it."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ class Grader:
             megabytes=exercise.megabytes,
             preload=_libraries(assignment),
             private=(*settings.private, *settings.extra_checks),
+            may_share=settings.for_class and exercise.seconds <= _QUICK_SECONDS,
         )
 
     def hear(self, trial: Trial, remember: bool = False) -> Verdict:

@@ -30,7 +30,7 @@ class Process:
 
 
 class Forker:
-    reuses_workers = False
+    is_slow = False
 
     def __init__(self, folder: Path, preload: Sequence[str]) -> None:
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -70,7 +70,7 @@ class Forker:
 class Spawner:
     """Keeps one worker starting in the background, since each takes seconds."""
 
-    reuses_workers = True
+    is_slow = True
 
     def __init__(self, folder: Path, preload: Sequence[str]) -> None:
         self._folder = folder

@@ -11,10 +11,13 @@ import cloudpickle
 import pytest
 import torch
 
+from explainlab.engine.pickling import remember_submodules
 from explainlab.engine.probes import ProbeRunner, Workers
 from explainlab.engine.supervisor import GraderFaultError
 from explainlab.engine.trial import Failure, Outcome, Trial, Verdict, fault
 from explainlab.judging import CheckFailed, CheckSpec
+
+_SHORTCUT_SECONDS = 1
 
 
 class JudgePlugin:
@@ -40,16 +43,30 @@ class JudgePlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self._session = session
+        remember_submodules()
         for trial in self._trials:
-            self._runner = ProbeRunner(trial, self._workers)
-            try:
-                outcomes = tuple(self._outcomes(trial))
-                verdict = Verdict(outcomes, tuple(self._runner.notes), frozenset(self._runner.skip))
-            except Exception:
-                verdict = fault(traceback.format_exc())
-            self._answer(verdict)
-            self._runner.close()
+            self._answer(self._verdict(trial))
         return True
+
+    def _verdict(self, trial: Trial) -> Verdict:
+        if not self._workers.has_shortcut(trial):
+            return self._attempt(trial)
+        # A used worker saves a fork. Only a pass counts there: a failure needs a fresh one.
+        quick = self._attempt(replace(trial, seconds=_SHORTCUT_SECONDS, stop_early=True))
+        if not quick.failures:
+            return quick
+        verdict = self._attempt(replace(trial, skip=quick.skip))
+        return replace(verdict, notes=quick.notes + verdict.notes)
+
+    def _attempt(self, trial: Trial) -> Verdict:
+        self._runner = runner = ProbeRunner(trial, self._workers)
+        try:
+            outcomes = tuple(self._outcomes(trial))
+            verdict = Verdict(outcomes, tuple(runner.notes), frozenset(runner.skip))
+        except Exception:
+            verdict = fault(traceback.format_exc())
+        runner.close(passed=not verdict.failures)
+        return verdict
 
     def _outcomes(self, trial: Trial) -> Iterator[Outcome]:
         checks = [
@@ -63,8 +80,6 @@ class JudgePlugin:
             raise GraderFaultError(f"The exercise {trial.exercise} has no checks.")
         failure = None
         for name, hidden, item, spec in checks:
-            if trial.only is not None and name not in trial.only:
-                continue
             if not (failure and failure.kind == "timeout"):
                 seed = trial.seed if hidden else trial.public_seed
                 failure = self._try(item, spec, f"{seed} {name}")

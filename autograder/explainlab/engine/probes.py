@@ -9,11 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from explainlab.engine import wire
 from explainlab.engine.confinement import readable_paths
 from explainlab.engine.launchers import Forker, Spawner
+from explainlab.engine.pickling import dump_probe
 from explainlab.engine.supervisor import Budget, GraderFaultError, Supervisor, WorkerLostError
 from explainlab.engine.trial import Failure, Trial
 from explainlab.judging import CheckFailed
@@ -25,7 +24,7 @@ _KEPT_WORKERS = 2
 
 
 class Workers:
-    """Hands out workers. Where starting one is slow, a submission's worker is kept for it."""
+    """Hands out workers. One is kept for its submission if it was spawned, or may be shared."""
 
     def __init__(self, launcher: Forker | Spawner, folder: Path) -> None:
         self._launcher, self._folder = launcher, folder
@@ -39,8 +38,12 @@ class Workers:
         process = self._launcher.launch([*trial.preload, *kit])
         return Supervisor(process, self._folder, trial.megabytes, readable_paths(trial.private))
 
-    def give_back(self, trial: Trial, worker: Supervisor) -> None:
-        if worker.alive and self._launcher.reuses_workers:
+    def has_shortcut(self, trial: Trial) -> bool:
+        return not self._launcher.is_slow and self._key(trial) in self._kept
+
+    def give_back(self, trial: Trial, worker: Supervisor, passed: bool) -> None:
+        shareable = trial.may_share and passed and worker.is_idle()
+        if worker.alive and (self._launcher.is_slow or shareable):
             self._kept[self._key(trial)] = worker
             if len(self._kept) > _KEPT_WORKERS:
                 self._kept.pop(next(iter(self._kept))).end()
@@ -51,9 +54,9 @@ class Workers:
         for worker in self._kept.values():
             worker.end()
 
-    @staticmethod
-    def _key(trial: Trial) -> object:
-        return trial.program.submission, trial.program.reference, trial.megabytes
+    def _key(self, trial: Trial) -> object:
+        shared = trial.may_share or self._launcher.is_slow
+        return trial.program.submission, trial.program.reference, trial.megabytes, shared
 
 
 class ProbeRunner:
@@ -74,7 +77,7 @@ class ProbeRunner:
         parameters = list(inspect.signature(probe).parameters.values())[1:]
         others = [each.name for each in parameters if each.default is inspect.Parameter.empty]
         try:
-            pickled = cloudpickle.dumps(probe)
+            pickled = dump_probe(probe)
         except Exception as error:
             raise GraderFaultError(f"A probe cannot be sent to a worker: {error!r}") from error
         worker = self._ready_worker()
@@ -94,9 +97,9 @@ class ProbeRunner:
             worker.end()
         raise CheckFailed(replace(failure, output=self.output))
 
-    def close(self) -> None:
+    def close(self, passed: bool) -> None:
         if self._worker:
-            self._workers.give_back(self._trial, self._worker)
+            self._workers.give_back(self._trial, self._worker, passed)
 
     def _ready_worker(self) -> Supervisor:
         """A worker with the program loaded, less the statements that stall or kill one."""

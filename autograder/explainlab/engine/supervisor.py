@@ -108,6 +108,12 @@ class Supervisor:
             frames = [(file, int(line)) for file, line in _FRAME.findall(trace.read(1 << 15))]
         return WorkerLostError(reason, frames[::-1], self.end())
 
+    def is_idle(self) -> bool:
+        """Whether it is alive, and no thread of the student's is left running in it."""
+        with suppress(psutil.Error):
+            return self.alive and self._watched.num_threads() == 1
+        return False
+
     def end(self) -> int:
         if not self.alive:
             return 0

@@ -54,7 +54,8 @@ class Trial:
     """Folders that a worker must not read, even if they lie among the libraries."""
     skip: frozenset[tuple[str, int]] = field(default=frozenset(), compare=False)
     """Top-level statements, by file and line, that have already stalled or killed a worker."""
-    only: frozenset[str] | None = None
+    may_share: bool = False
+    """Whether a pass counts in a worker that has served the submission's other exercises."""
     stop_early: bool = False
 
 

@@ -18,7 +18,7 @@ import time
 import traceback
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any, NoReturn
@@ -31,10 +31,17 @@ from explainlab.namespace import Namespace
 
 
 def preload(modules: Iterable[str]) -> None:
-    for name in modules:
+    for name in ["explainlab.engine.pickling", *modules]:
         # Whatever needs a module that is missing will say so itself.
         with suppress(Exception):
             importlib.import_module(name)
+    _snapshot(len(sys.modules))
+
+
+@lru_cache(maxsize=1)
+def _snapshot(modules_loaded: int) -> ProcessState:
+    """Taken again only after an import, so that forked workers find it ready."""
+    return ProcessState()
 
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> NoReturn:
@@ -50,7 +57,7 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> NoReturn:
 class _Worker:
     def __init__(self, replies: IO[bytes]) -> None:
         self._replies = replies
-        self._state = ProcessState()
+        self._state = _snapshot(len(sys.modules))
         self._own = self._reference = Namespace("explainlab_student", {})
         self._running: list[Step] = []
 
@@ -70,9 +77,10 @@ class _Worker:
             self._send(pid=os.getpid())
 
     def load(self, program: Program, skip: frozenset[tuple[str, int]]) -> None:
-        self._own.forget()
-        self._reference.forget()
-        self._state.restore_libraries()
+        if self._own.modules:
+            self._own.forget()
+            self._reference.forget()
+            self._state.restore_libraries()
         self._state.reset(self._scratch, 0)
         self._program, self._skip = program, skip
         self._own, self._reference = (
@@ -91,7 +99,8 @@ class _Worker:
         self._send(trusted=True)
         for module in program.own:
             self._own.load(module.name)
-        self._state.restore_libraries()
+        if any(not step.protects for module in program.own for step in module.steps):
+            self._state.restore_libraries()
         self._send(loaded=True)
 
     def probe(self, pickled: bytes, others: list[str], seed: int) -> None:

@@ -9,8 +9,10 @@ from explainlab.engine.feedback import describe
 from explainlab.engine.grader import Grader
 from explainlab.engine.submission import Submission
 from explainlab.engine.trial import Verdict
+from explainlab.errors import ExplainlabError
 from explainlab_staff import EDITION
 from explainlab_staff.audit.catalogue import read_catalogue
+from explainlab_staff.audit.mutation import mutants
 from explainlab_staff.templates import SOLUTION, read_reference
 
 
@@ -22,6 +24,8 @@ class Case:
     name: str
     source: str
     cause: str = ""
+    excuse: str = ""
+    """Why a mutant may survive: "equivalent" or "allowed"."""
     seed: int = 0
 
     def __str__(self) -> str:
@@ -54,7 +58,7 @@ class Finding:
         failures, kind = self.verdict.failures, self.case.kind
         sources = {self.case.assignment.name: self.case.source}
         told = describe(failures[0], sources) if failures else ""
-        if kind in ("variant", "reference") or self.verdict.has("fault"):
+        if kind in ("variant", "reference") or self.case.excuse or self.verdict.has("fault"):
             failed = [outcome.check for outcome in self.verdict.outcomes if outcome.failure]
             return f"{self.case} fails {failed[0]}:\n{told}" if failed else ""
         if kind == "empty":
@@ -75,6 +79,19 @@ def catalogue_cases(assignment: Assignment, exercise: Exercise) -> Iterator[Case
         yield Case("variant", assignment, exercise, variant.name, source)
     empty = SOLUTION.sub(r"\1return None\n", reference)
     yield Case("empty", assignment, exercise, "returns None", empty)
+
+
+def mutant_cases(assignment: Assignment, exercise: Exercise) -> Iterator[Case]:
+    if exercise.kind == "questions":
+        return
+    survivors = read_catalogue(assignment)[exercise.name].survivors
+    excuses = {name: group.kind for group in survivors for name in group.mutants}
+    for name, source in mutants(read_reference(assignment), exercise.name):
+        yield Case("mutant", assignment, exercise, name, source, excuse=excuses.pop(name, ""))
+    if excuses:
+        raise ExplainlabError(
+            f"{assignment.name}.{exercise.name} has no mutant {next(iter(excuses))!r}."
+        )
 
 
 def reference_cases(assignment: Assignment, exercise: Exercise, seeds: int) -> Iterator[Case]:

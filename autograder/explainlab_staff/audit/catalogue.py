@@ -2,6 +2,7 @@
 
 import tomllib
 from textwrap import dedent, indent
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
@@ -46,11 +47,23 @@ class Mistake(Variant):
     cause: str
 
 
+class Survivors(BaseModel):
+    """Mutants that rightly get full marks."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Literal["equivalent", "allowed"]
+    """Whether they give the reference's results, or others that the docstring allows."""
+    reason: str
+    mutants: tuple[str, ...]
+
+
 class Entries(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     mistakes: tuple[Mistake, ...] = ()
     variants: tuple[Variant, ...] = ()
+    survivors: tuple[Survivors, ...] = ()
 
 
 def read_catalogue(assignment: Assignment) -> dict[str, Entries]:

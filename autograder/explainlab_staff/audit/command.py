@@ -14,28 +14,44 @@ from explainlab.cli import AsJson
 from explainlab.course import assignments, find_target
 from explainlab.engine.grader import Grader
 from explainlab.terminal import make_console
-from explainlab_staff.audit.cases import Case, Finding, catalogue_cases, reference_cases
+from explainlab_staff.audit.cases import (
+    Case,
+    Finding,
+    catalogue_cases,
+    mutant_cases,
+    reference_cases,
+)
 
 
 def audit(
     target: Annotated[str | None, typer.Argument(metavar="[ASSIGNMENT[.EXERCISE]]")] = None,
     seeds: Annotated[int, typer.Option(min=0, help="Seeds to run the reference on.")] = 1,
     jobs: Annotated[int, typer.Option(min=1, help="Cases to run at a time.")] = 1,
+    mutants: Annotated[
+        bool, typer.Option("--mutants", help="Run mechanical mutants of the reference instead.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure the grader against known mistakes and correct variants. Exits 1 if it errs."""
     chosen = [find_target(target)] if target else [(each, None) for each in assignments().values()]
     exercises = [(a, e) for a, only in chosen for e in ([only] if only else a.exercises)]
-    cases = [
-        c for each in exercises for c in (*catalogue_cases(*each), *reference_cases(*each, seeds))
-    ]
+    cases: list[Case] = []
+    for each in exercises:
+        if mutants:
+            cases += mutant_cases(*each)
+        else:
+            cases += [*catalogue_cases(*each), *reference_cases(*each, seeds)]
+    count = count_mutants if mutants else count_catalogue
     findings = run_cases(cases, jobs)
     console = make_console(stderr=as_json)
     complaints = [finding.complaint for finding in findings if finding.complaint]
     for complaint in complaints:
-        console.print(complaint + "\n")
+        console.print(complaint, soft_wrap=True)
     total = count(findings)
-    table = Table("assignment", *(name.replace("_", " ") for name in total), box=None)
+    table = Table(
+        "assignment", *(name.replace("_", " ") for name in total), box=None, padding=(0, 1, 0, 0)
+    )
+    table.columns[0].no_wrap = True
     for assignment, _ in chosen:
         own = count([finding for finding in findings if finding.case.assignment is assignment])
         table.add_row(assignment.name, *map(str, own.values()))
@@ -48,7 +64,18 @@ def audit(
         raise typer.Exit(1)
 
 
-def count(findings: Sequence[Finding]) -> dict[str, int]:
+def count_mutants(findings: Sequence[Finding]) -> dict[str, int]:
+    excuses = [finding.case.excuse for finding in findings if not finding.caught]
+    return {
+        "mutants": len(findings),
+        "caught": len(findings) - len(excuses),
+        "equivalent": excuses.count("equivalent"),
+        "allowed": excuses.count("allowed"),
+        "holes": excuses.count(""),
+    }
+
+
+def count_catalogue(findings: Sequence[Finding]) -> dict[str, int]:
     mistakes, variants, runs = (
         [finding for finding in findings if finding.case.kind == kind]
         for kind in ("mistake", "variant", "reference")
