@@ -38,28 +38,27 @@ from iia import score_interchanges
 from interventions import causal_interchange, read_activation, run_causal_model, run_with_patches
 
 
-def rotation_iia(network: nn.Module, variable: str, degrees: float) -> float:
-    """The IIA of "V1" or "V2" in a network like `and_network()`, after turning its hidden layer.
+def rotation_iia(network: nn.Module, degrees: float) -> float:
+    """The IIA of "V1" in a network like `and_network()`, after turning its hidden layer.
 
     Turning a point h anticlockwise by θ gives (h₁ cos θ − h₂ sin θ, h₁ sin θ + h₂ cos θ). For
     each of the 16 pairs of `boolean_pairs()`:
 
     1. Read the site `HIDDEN` for the base and for the source, and turn both by `degrees`.
-    2. Give the base the source's first coordinate for "V1", or its second for "V2".
+    2. Give the base the source's first coordinate.
     3. Turn the result back, patch it in, and predict the class with the larger logit.
 
-    Return the share of pairs on which that is what the causal model `AND` gives under the same
-    interchange. The network may have any weights, and need not be right.
+    Return the share of pairs on which that is what the causal model `AND` gives when "V1" is
+    interchanged. The network may have any weights, and need not be right.
     """
     # BEGIN SOLUTION
     base, source = boolean_pairs()
-    labels = causal_interchange(AND, base, {variable: source})
+    labels = causal_interchange(AND, base, {"V1": source})
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     rotation = torch.tensor([[cos, -sin], [sin, cos]])
     turned = read_activation(network, base, HIDDEN) @ rotation.T
     turned_source = read_activation(network, source, HIDDEN) @ rotation.T
-    unit = {"V1": 0, "V2": 1}[variable]
-    turned[:, unit] = turned_source[:, unit]
+    turned[:, 0] = turned_source[:, 0]
     logits = run_with_patches(network, base, {HIDDEN: turned @ rotation})
     return (logits.argmax(dim=1) == labels).float().mean().item()
     # END SOLUTION

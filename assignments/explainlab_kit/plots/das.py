@@ -36,18 +36,16 @@ def plot_hidden_plane(network: nn.Sequential, angles: Sequence[float]) -> Figure
 
 
 def plot_iia_by_angle(
-    angles: Sequence[float], curves: Mapping[str, Sequence[float]], marks: Mapping[str, float]
+    angles: Sequence[float], iia: Sequence[float], marks: Mapping[str, float]
 ) -> Figure:
     """IIA against the angle of the turn, with a line at each named angle."""
     figure = Figure(figsize=(8, 3.4), layout="constrained")
     axes = figure.subplots()
-    for k, (name, curve) in enumerate(curves.items()):
-        axes.step(angles, curve, where="mid", label=name, linewidth=3.5 / (1 + 2 * k))
+    axes.step(angles, iia, where="mid")
     for name, degrees in marks.items():
         axes.axvline(degrees, color="grey", linestyle=":", linewidth=1)
         axes.text(degrees, 1.02, name, transform=axes.get_xaxis_transform(), ha="center", size=9)
     axes.set(xlabel="turn, in degrees", ylabel="IIA on the 16 pairs")
-    axes.legend(frameon=False, loc="upper right", bbox_to_anchor=(0.95, 1))
     return figure
 
 

@@ -1,7 +1,6 @@
 """The AND network: its neurons are not its variables, but two directions at 20 degrees are."""
 
 import math
-from functools import partial
 
 import torch
 
@@ -32,21 +31,20 @@ def learn_degrees(sharpness: float) -> float:
 def run() -> Result:
     network = and_network()
     turns = TURNS | {"learned": learn_degrees(30), "learned_raw": learn_degrees(1)}
-    iia = {name: partial(das.rotation_iia, network, name) for name in ("V1", "V2")}
-    scores = {key: [score(degrees) for score in iia.values()] for key, degrees in turns.items()}
+    iia = {key: das.rotation_iia(network, degrees) for key, degrees in turns.items()}
     base, source = boolean_pairs()
-    scores["no_patch"] = [iit.patch_nothing(network, AND, base, {v: source}).iia for v in iia]
+    iia["no_patch"] = iit.patch_nothing(network, AND, base, {"V1": source}).iia
     rows = [
-        [key, f"{turns[key]:.1f}°" if key in turns else "", *(f"{16 * x:g}" for x in pair)]
-        for key, pair in scores.items()
+        [key, f"{turns[key]:.1f}°" if key in turns else "", f"{16 * share:g} of 16"]
+        for key, share in iia.items()
     ]
-    curves = {name: [score(degrees) for degrees in ANGLES] for name, score in iia.items()}
+    curve = [das.rotation_iia(network, degrees) for degrees in ANGLES]
     marks = {"−20°": -20.0, "neurons": 0.0, "+20°": 20.0, "swapped": 90.0}
     return Result(
-        {key: min(pair) for key, pair in scores.items()} | {"learned_degrees": turns["learned"]},
-        [Table("Pairs that are right, of 16", ["alignment", "turn", *iia], rows)],
+        iia | {"learned_degrees": turns["learned"]},
+        [Table("IIA, for V1 and V2 alike", ["alignment", "turn", "right"], rows)],
         {
-            "iia_by_angle": lambda: plot_iia_by_angle(ANGLES, curves, marks),
+            "iia_by_angle": lambda: plot_iia_by_angle(ANGLES, curve, marks),
             "hidden_plane": lambda: plot_hidden_plane(network, [0, -20]),
         },
         ["learned: DAS on the logits × 30. learned_raw: on the logits as they are."],
