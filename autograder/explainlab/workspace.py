@@ -11,6 +11,7 @@ from explainlab.engine.statements import definitions, text_of
 from explainlab.engine.submission import file_of, read_template
 from explainlab.errors import ExplainlabError
 from explainlab.files import decode_source, source_encoding, unused_path, write_atomically
+from explainlab.otter_tests import workspace_tests
 from explainlab.state import STATE_FOLDER, read_state, write_state
 
 _TESTS = '''"""Lets plain `pytest` run the same checks as `explainlab check`."""
@@ -105,4 +106,4 @@ def _add_module(folder: Path, assignment: Assignment) -> Iterator[str]:
 
 
 def _support_files() -> dict[str, str]:
-    return {"test_exercises.py": _TESTS}
+    return {"test_exercises.py": _TESTS, **workspace_tests()}

@@ -6,6 +6,8 @@ import sys
 import typer
 
 _COMMANDS = {
+    "release": "release",
+    "otter": "otter.command",
     "reproduce": "reproduce",
     "audit": "audit.command",
     "templates": "templates",

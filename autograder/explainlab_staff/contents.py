@@ -1,0 +1,94 @@
+"""The allow-list of what leaves this installation, be it a checkout or an installed wheel."""
+
+import json
+from collections.abc import Iterable
+from importlib.metadata import distribution
+from importlib.util import find_spec
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from explainlab.course import Assignment
+from explainlab.engine.slicing import imported_modules
+from explainlab.engine.statements import split
+from explainlab.engine.submission import file_of
+from explainlab.errors import ExplainlabError
+from explainlab_staff.templates import make_template
+
+Files = dict[str, bytes]
+"""Contents by path, with the packages at the top."""
+
+CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+
+_CHECKS = "explainlab/checks/"
+
+
+def student_files(chosen: Iterable[Assignment]) -> Files:
+    """The engine and the kit, with the manifests, stubs and public checks of some assignments."""
+    code = package_files("explainlab") | package_files("explainlab_kit")
+    files = {path: data for path, data in code.items() if not path.startswith(_CHECKS)}
+    for assignment in chosen:
+        files |= {path: code[path] for path in _public_checks(assignment, code)}
+        files[data_path(assignment, "assignment.toml")] = _manifest(assignment).encode()
+        # Cut afresh, since someone may have tried out answers in student_templates/.
+        template = f"explainlab/_data/student_templates/{assignment.template.name}"
+        files[template] = make_template(assignment).encode()
+    return files
+
+
+def package_files(package: str) -> Files:
+    """A package's source. Never its bytecode, its data, or an editor's hidden copies."""
+    spec = find_spec(package)
+    assert spec and spec.origin
+    folder = Path(spec.origin).parent
+    found = [file.relative_to(folder) for file in [*folder.rglob("*.py"), *folder.glob("py.typed")]]
+    return {
+        f"{package}/{file.as_posix()}": (folder / file).read_bytes()
+        for file in sorted(found)
+        if not any(part.startswith(".") or part == "_data" for part in file.parts)
+    }
+
+
+def data_path(assignment: Assignment, name: str) -> str:
+    return f"explainlab/_data/assignments/{assignment.stem}/{name}"
+
+
+def requirements(extra: str = "") -> list[Requirement]:
+    """What explainlab depends on, or else what one of its extras adds."""
+    found = []
+    for requirement in map(Requirement, distribution("explainlab").requires or ()):
+        marker = requirement.marker
+        always = marker is None or marker.evaluate({"extra": ""})
+        if not extra and always:
+            found.append(requirement)
+        elif marker and not always and marker.evaluate({"extra": extra}):
+            requirement.marker = None
+            found.append(requirement)
+    return found
+
+
+def toml_lines(fields: dict[str, object]) -> list[str]:
+    """Strings, numbers and lists of those, which JSON and TOML write alike."""
+    return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items()]
+
+
+def _manifest(assignment: Assignment) -> str:
+    """Written from the parsed manifest, so with a course's points and without staff comments."""
+    lines = toml_lines(assignment.model_dump(exclude={"name", "stem", "exercises", "extra"}))
+    if assignment.extra:
+        lines += ["", "[extra]", *toml_lines(assignment.extra.model_dump())]
+    for exercise in assignment.exercises:
+        lines += ["", "[[exercises]]", *toml_lines(exercise.model_dump(exclude_none=True))]
+    return "\n".join(lines) + "\n"
+
+
+def _public_checks(assignment: Assignment, code: Files) -> list[str]:
+    """An assignment's file of public checks, and the builders that it imports."""
+    paths = [f"{_CHECKS}__init__.py", f"{_CHECKS}{assignment.public_checks.name}"]
+    if paths[-1] not in code:
+        raise ExplainlabError(f"{assignment.name} has no public checks: {paths[-1]} is missing.")
+    for path in paths:
+        module = path.removesuffix(".py").replace("/", ".")
+        imported = map(file_of, imported_modules(split(code[path].decode(), path), module))
+        paths += sorted(p for p in imported if p.startswith(_CHECKS) and p in code.keys() - paths)
+    return paths

@@ -1,0 +1,1 @@
+"""Grading through Otter and Gradescope. docs/otter.md describes the route."""

@@ -1,0 +1,153 @@
+"""`explainlab otter`: builds the autograder zip with Otter's own generator."""
+
+import io
+import json
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, suppress
+from importlib.metadata import PackageNotFoundError, distribution, version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from explainlab.course import Assignment, assignments, find_assignment
+from explainlab.errors import ExplainlabError
+from explainlab.files import write_atomically
+from explainlab_staff.contents import CPU_INDEX, Files, package_files, requirements, student_files
+from explainlab_staff.course_file import Course, read_course
+from explainlab_staff.otter.bundle import BUNDLE, JOB
+from explainlab_staff.otter.marking import Job
+from explainlab_staff.templates import read_reference
+
+_CONFIG = {
+    "plugins": ["explainlab_staff.otter.plugin.Explainlab"],
+    "show_hidden": True,  # which to Otter means: once grades are published
+    "force_public_test_summary": True,
+    "pdf": False,
+}
+
+# The plugin puts `report` in the kernel, and sets each file's partial credit from it afterwards.
+_TEST = """from otter.test_files import test_case
+
+OK_FORMAT = False
+name = "{target}"
+
+
+@test_case(name="Public checks", points=0)
+def test_public(report):
+    assert not report[name]["public"], report[name]["public"]
+
+
+@test_case(name="Public and hidden checks", points={points}, hidden=True)
+def test_all(report):
+    assert not report[name]["hidden"], report[name]["hidden"]
+"""
+
+# `otter grade` runs setup.sh before it adds files/, so explainlab cannot be installed there.
+_RUN_OTTER = f'''"""Runs Otter with the copy of explainlab that this zip carries."""
+
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+source = Path(__file__).resolve().parent
+with tempfile.TemporaryDirectory() as folder:
+    with zipfile.ZipFile(source / "files" / "{BUNDLE}") as archive:
+        archive.extractall(folder)
+    sys.path.insert(0, folder)
+    from explainlab_staff.otter.container import main
+
+    main(source.parent)
+'''
+
+
+def otter(
+    name: Annotated[str, typer.Argument(metavar="ASSIGNMENT")],
+    out: Annotated[Path, typer.Option(metavar="ZIP", help="Where to write it.")],
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Seeds the hidden checks. Overrules --course.")
+    ] = None,
+    course_file: Annotated[
+        Path | None,
+        typer.Option("--course", metavar="PATH", help="Your course's seed, checks and points."),
+    ] = None,
+) -> None:
+    """Write the autograder zip for `otter run` and Gradescope. It holds the answers."""
+    course = read_course(course_file, find_assignment(name))
+    if not any(exercise.points for exercise in course.assignment.exercises):
+        raise ExplainlabError(f"Otter cannot report on {name}, since it is worth no points.")
+    if out.exists() and not _is_an_autograder(out):
+        raise ExplainlabError(f"{out} exists, and is no zip of this command's. Name another file.")
+    files = _generate(course.assignment, _bundle(course, course.seed if seed is None else seed))
+    write_atomically(out, _zip(files | {"run_otter.py": _RUN_OTTER.encode()}))
+    print(f"Wrote {out}. It holds the answers, so keep it from students.")
+    print(f"Upload it to Gradescope, or try it: otter run SUBMISSION -a {out}")
+
+
+def _is_an_autograder(path: Path) -> bool:
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return f"files/{BUNDLE}" in archive.namelist()
+    return False
+
+
+def _generate(assignment: Assignment, bundle: Files) -> Files:
+    from otter.generate import main as generate
+
+    inputs: dict[str, str | bytes] = {
+        BUNDLE: _zip(bundle),
+        "otter_config.json": json.dumps(_CONFIG),
+        "requirements.txt": "\n".join(_pinned(assignment)),
+    }
+    for number, exercise in enumerate(assignment.exercises, start=1):
+        test = _TEST.format(target=f"{assignment.name}.{exercise.name}", points=exercise.points)
+        inputs[f"tests/{number:02}_{exercise.name}.py"] = test
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for path, data in inputs.items():
+            write_atomically(Path(path), data)
+        generate(files=[BUNDLE], python_version="{}.{}".format(*sys.version_info))
+        with zipfile.ZipFile("autograder.zip") as archive:
+            return {path: archive.read(path) for path in archive.namelist()}
+
+
+def _bundle(course: Course, seed: int) -> Files:
+    """The full edition as far as this assignment, ready to import, with the course's settings."""
+    earlier = [each for each in assignments().values() if each.stem < course.assignment.stem]
+    chosen = [*earlier, course.assignment]
+    files = student_files(chosen) | package_files("explainlab") | package_files("explainlab_staff")
+    for each in chosen:
+        reference = f"explainlab_staff/_data/reference/{each.template.name}"
+        files[reference] = read_reference(each).encode()
+    full = distribution("explainlab")
+    for name in ("METADATA", "entry_points.txt", "licenses/LICENSE"):
+        files[f"explainlab-{full.version}.dist-info/{name}"] = (full.read_text(name) or "").encode()
+    checks = {f"course/{n}/{file.name}": file.read_bytes() for n, file in enumerate(course.checks)}
+    job = Job(assignment=course.assignment.name, seed=seed, checks=tuple(checks))
+    return files | checks | {JOB: job.model_dump_json().encode()}
+
+
+def _pinned(assignment: Assignment) -> Iterator[str]:
+    """The versions installed here, so that the container's scores are this machine's."""
+    yield f"--extra-index-url {CPU_INDEX}"
+    extra = requirements(assignment.extra.name) if assignment.extra else []
+    for requirement in [*requirements(), *extra]:
+        # Otter's generator adds Otter and a kernel itself.
+        if requirement.name in ("otter-grader", "jupyter"):
+            continue
+        try:
+            installed = version(requirement.name).partition("+")[0]
+        except PackageNotFoundError:
+            yield str(requirement)
+        else:
+            yield f"{requirement.name}=={installed}{'+cpu' * (requirement.name == 'torch')}"
+
+
+def _zip(files: Mapping[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path, data in files.items():
+            archive.writestr(path, data)
+    return buffer.getvalue()

@@ -1,0 +1,107 @@
+"""Grades one submission from inside an unpacked bundle, and writes what Otter's tests read."""
+
+import html
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from explainlab.course import Assignment, find_assignment
+from explainlab.engine.confinement import missing_protections
+from explainlab.engine.feedback import unrun
+from explainlab.engine.grader import Grader, Settings
+from explainlab.engine.trial import Trial, Verdict
+from explainlab.files import write_atomically
+from explainlab.report import ExerciseResult, Report, make_report
+from explainlab.terminal import printable
+from explainlab_staff.intake.reading import Reading, read_submission
+from explainlab_staff.otter.bundle import JOB
+
+
+class Job(BaseModel):
+    """What a zip grades. Only the bundle that holds it ever reads it."""
+
+    assignment: str
+    seed: int
+    checks: tuple[str, ...]
+
+
+class _TwoViews(Grader):
+    """Can grade once more as if there were no hidden checks, from what it has already heard.
+
+    Leaving the hidden lines out of a report is not enough: a hidden failure also decides which
+    prerequisites are borrowed, and so what the public checks of later exercises say.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.is_public = False
+        self._heard: dict[Trial, Verdict] = {}
+
+    def hear(self, trial: Trial, remember: bool = False) -> Verdict:
+        if not self.is_public:
+            self._heard[trial] = super().hear(trial, remember)
+            return self._heard[trial]
+        if verdict := self._heard.get(trial):
+            return replace(verdict, outcomes=tuple(o for o in verdict.outcomes if not o.hidden))
+        return super().hear(replace(trial, hidden=()), remember)
+
+
+def _reports(assignment: Assignment, reading: Reading, settings: Settings) -> tuple[Report, Report]:
+    """The report that counts, and the one that is shown before grades are published."""
+    if reading.status != "read":
+        results = [unrun(e, "failed", "Nothing could be graded.") for e in assignment.exercises]
+        report = make_report(assignment.name, results, [reading.cause])
+        return report, report
+    with _TwoViews(settings) as grader:
+        full = grader.grade(assignment, reading.sources)
+        grader.is_public = True
+        return full, grader.grade(assignment, reading.sources)
+
+
+def _complaint(result: ExerciseResult) -> str:
+    """Empty exactly if the exercise passed."""
+    return "" if result.status == "passed" else printable(f"{result.status}: {result.message}")
+
+
+def _tell_staff(reading: Reading, report: Report) -> None:
+    """Gradescope shows standard output to staff alone."""
+    lines = [f"On this machine, student code can {what}." for what in missing_protections()]
+    lines += filter(None, [reading.cause, *reading.doubts])
+    lines += [f"{result.name} needs a look." for result in report.exercises if result.needs_review]
+    for line in lines:
+        print(f"For staff: {printable(line)}")
+
+
+def _main(autograder: Path, results: Path) -> None:
+    bundle = Path.cwd()
+    job = Job.model_validate_json((bundle / JOB).read_bytes())
+    assignment = find_assignment(job.assignment)
+    settings = Settings(
+        seed=job.seed,
+        for_class=True,
+        extra_checks=tuple(bundle / file for file in job.checks),
+        private=(autograder,),
+    )
+    reading = read_submission(autograder / "submission", assignment)
+    full, public = _reports(assignment, reading, settings)
+    _tell_staff(reading, full)
+    if faults := [result.name for result in full.exercises if result.score is None]:
+        sys.exit(f"The grader itself failed on {', '.join(faults)}. `explainlab grade` says why.")
+    exercises = {
+        f"{assignment.name}.{result.name}": {
+            "score": result.score,
+            "public": _complaint(visible),
+            "hidden": _complaint(result),
+        }
+        for result, visible in zip(full.exercises, public.exercises, strict=True)
+    }
+    # Gradescope reads this one field as HTML, and it quotes the student's file names.
+    notes = html.escape(printable("\n".join([*reading.notes, *public.notes])), quote=False)
+    write_atomically(results, json.dumps({"format": 1, "exercises": exercises, "notes": notes}))
+
+
+if __name__ == "__main__":
+    _main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,203 @@
+"""`explainlab release`: writes the student edition as a project that pip installs."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from pydantic import BaseModel, ValidationError
+
+from explainlab.course import Assignment, assignments, find_assignment
+from explainlab.engine.slicing import imported_modules
+from explainlab.engine.statements import split
+from explainlab.engine.submission import builds_on
+from explainlab.errors import ExplainlabError
+from explainlab.files import write_atomically
+from explainlab_staff.contents import (
+    CPU_INDEX,
+    Files,
+    data_path,
+    requirements,
+    student_files,
+    toml_lines,
+)
+from explainlab_staff.course_file import read_course
+
+_RECORD = ".explainlab-release.json"
+
+_PROJECT = """[build-system]
+requires = ["hatchling>=1.25"]
+build-backend = "hatchling.build"
+
+[project]
+{project}
+
+[project.optional-dependencies]
+{extras}
+
+[project.scripts]
+explainlab = "explainlab.cli:main"
+
+[tool.hatch.build]
+ignore-vcs = true
+
+[tool.hatch.build.targets.wheel]
+packages = ["explainlab", "explainlab_kit"]
+"""
+
+_README = """# explainlab, student edition
+
+A hands-on course in explaining neural NLP models. In this folder, with Python {python}:
+
+```sh
+pip install .                 # on Linux, first: pip install torch --index-url {index}
+explainlab start ~/course     # writes your stubs and the lessons; run it again after an update
+cd ~/course
+jupyter lab {first.lesson.name}
+explainlab check {first.name}
+explainlab submit {first.name}
+```
+
+| assignment | | points |
+| --- | --- | --- |
+{rows}
+
+`check` runs the public checks. Grading adds hidden ones.
+"""
+
+
+class _Record(BaseModel):
+    format: Literal[1] = 1
+    files: dict[str, str] = {}
+    """The SHA-256 of each file that a release wrote, which a later one may therefore replace."""
+
+
+def release(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    names: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--assignment",
+            metavar="NAME",
+            help="Only this one, with those that it builds on. May be repeated.",
+        ),
+    ] = None,
+    course: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="Use your course's points and limits, and no more of it."
+        ),
+    ] = None,
+) -> None:
+    """Write the student edition, which holds no solutions and no hidden checks."""
+    chosen = [read_course(course, a).assignment for a in _with_foundations(names or assignments())]
+    _write(folder, _edition(chosen))
+    print(f"Wrote the student edition of {', '.join(each.name for each in chosen)} to {folder}.")
+    print(f"Students install it with: pip install {folder.absolute()}")
+
+
+def _with_foundations(names: Iterable[str]) -> list[Assignment]:
+    """Assignments in the course's order, with the earlier ones that their code or lessons use."""
+    wanted = {find_assignment(name).name for name in names}
+    for assignment in reversed(assignments().values()):
+        if assignment.name in wanted:
+            cells = [cell for cell in _lesson(assignment)["cells"] if cell["cell_type"] == "code"]
+            code = [s for cell in cells for s in split("".join(cell["source"]), "lesson")]
+            used = imported_modules(code).union(builds_on(assignment))
+            wanted |= {a.name for a in assignments().values() if a.stem < assignment.stem} & used
+    return [assignment for assignment in assignments().values() if assignment.name in wanted]
+
+
+def _edition(chosen: Sequence[Assignment]) -> Files:
+    files, full = student_files(chosen), distribution("explainlab")
+    for assignment in chosen:
+        text = json.dumps(_lesson(assignment), indent=1, ensure_ascii=False) + "\n"
+        files[data_path(assignment, assignment.lesson.name)] = text.encode()
+    project: dict[str, object] = {
+        # The same name makes pip remove a full edition, and another version makes it do so always.
+        "name": "explainlab",
+        "version": f"{full.version.partition('+')[0]}+student",
+        "description": full.metadata["Summary"],
+        "readme": "README.md",
+        "license": "MIT",
+        "requires-python": full.metadata["Requires-Python"],
+        "dependencies": [str(each) for each in requirements()],
+    }
+    extras = sorted({assignment.extra.name for assignment in chosen if assignment.extra})
+    files["pyproject.toml"] = _PROJECT.format(
+        project="\n".join(toml_lines(project)),
+        extras="\n".join(toml_lines({name: [*map(str, requirements(name))] for name in extras})),
+    ).encode()
+    files["README.md"] = _README.format(
+        python=project["requires-python"],
+        index=CPU_INDEX,
+        first=chosen[0],
+        rows="\n".join(map(_row, chosen)),
+    ).encode()
+    files["LICENSE"] = (full.read_text("licenses/LICENSE") or "").encode()
+    return files
+
+
+def _row(assignment: Assignment) -> str:
+    extra = f'. Needs `pip install ".[{assignment.extra.name}]"`' if assignment.extra else ""
+    points = sum(exercise.points for exercise in assignment.exercises)
+    return f"| `{assignment.name}` | {assignment.title}{extra} | {points:g} |"
+
+
+def _lesson(assignment: Assignment) -> dict[str, Any]:
+    """A lesson without the outputs that running it on the reference may have left."""
+    try:
+        notebook = json.loads(assignment.lesson.read_bytes())
+    except ValueError as error:
+        raise ExplainlabError(f"{assignment.lesson} is not a notebook: {error}") from None
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
+            cell.update(outputs=[], execution_count=None)
+    notebook["metadata"].pop("widgets", None)
+    return notebook
+
+
+def _write(folder: Path, files: Files) -> None:
+    """Write into a new folder, or over an earlier release that nobody has edited."""
+    if folder.exists() and not folder.is_dir():
+        raise ExplainlabError(f"{folder} is a file. Name a folder.")
+    earlier = _read_record(folder / _RECORD).files
+    digests = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    present = [file.relative_to(folder).as_posix() for file in _visible_files(folder)]
+    for name in present:
+        if name in earlier or name in files:
+            digest = hashlib.sha256((folder / name).read_bytes()).hexdigest()
+            is_theirs = digest not in (earlier.get(name), digests.get(name))
+        else:
+            # Whatever lies inside the packages would be installed, and so handed out.
+            is_theirs = not earlier or name.startswith(("explainlab/", "explainlab_kit/"))
+        if is_theirs:
+            raise ExplainlabError(
+                f"{folder / name} is not as a release wrote it, so nothing was written. "
+                "Move it away, or name a new folder."
+            )
+    for name in set(present) & (earlier.keys() - files.keys()):
+        (folder / name).unlink()
+    for name, data in files.items():
+        write_atomically(folder / name, data)
+    write_atomically(folder / _RECORD, _Record(files=digests).model_dump_json(indent=1))
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.glob("[!.]*")):
+        if not path.is_dir():
+            yield path
+        elif path.name != "__pycache__":
+            yield from _visible_files(path)
+
+
+def _read_record(path: Path) -> _Record:
+    try:
+        return _Record.model_validate_json(path.read_bytes()) if path.exists() else _Record()
+    except ValidationError:
+        raise ExplainlabError(
+            f"{path} is damaged, or was written by a newer explainlab. Name a new folder."
+        ) from None
