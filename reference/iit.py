@@ -80,7 +80,7 @@ def counterfactual_batch(
     4. The labels are the model's under those interventions.
     """
     # BEGIN SOLUTION
-    require_some(variables)
+    require_some(variables, len(inputs))
     # The bits of a number from 1 to 2ⁿ - 1 are a non-empty subset of n things.
     subsets = torch.randint(1, 2 ** len(variables), (len(inputs),), generator=generator)
     subsets = subsets.to(inputs.device)

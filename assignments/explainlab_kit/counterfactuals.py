@@ -75,11 +75,16 @@ def require_alignment(
     require_disjoint(alignment.values())
 
 
-def require_some(variables: Sequence[str]) -> None:
-    """Raise a ValueError unless `variables` names one variable or more, each once."""
+def require_some(variables: Sequence[str], rows: int) -> None:
+    """Raise a ValueError unless there are variables, each with another row to be its source."""
     if isinstance(variables, str) or not 0 < len(variables) == len(set(variables)):
         raise ValueError(
             f"IIT needs a list of one or more different variables, and got {variables!r}."
+        )
+    if rows <= len(variables):
+        raise ValueError(
+            f"A batch of {rows} rows is too small for {len(variables)} variables: a row would be "
+            "its own source. Use a larger batch."
         )
 
 

@@ -4,6 +4,7 @@ An object is a vector of 4 numbers, and an input is the four objects side by sid
 """
 
 from collections import OrderedDict
+from typing import cast
 
 import torch
 from jaxtyping import Bool, Float
@@ -74,7 +75,7 @@ def wired_network(tolerance: float = 0.01) -> nn.Sequential:
     if tolerance <= 0:
         raise ValueError(f"The tolerance must be positive, not {tolerance}.")
     network = equality_network(torch.Generator())
-    differences, variables, comparison, output = network
+    differences, variables, comparison, output = cast(list[nn.Linear], list(network))
     with torch.no_grad():
         for parameter in network.parameters():
             parameter.zero_()

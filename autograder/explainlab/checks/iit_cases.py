@@ -1,11 +1,12 @@
-"""Mixed batches for the checks of `iit`, on the task of iia_cases.py."""
+"""Mixed batches on the task of iia_cases.py, and what the checks of `iit` share."""
 
 from dataclasses import replace
 
 import torch
 from torch import nn
 
-from explainlab.checks.iia_cases import digits, logits_of, total
+from explainlab.checks.iia_cases import CHAIN, digits, logits_of, total
+from explainlab.judging import expect, expect_close, expect_items, expect_keys, expect_tensor
 from explainlab_kit.counterfactuals import CounterfactualBatch
 
 
@@ -68,6 +69,45 @@ def chain_losses(batch, on_base, on_sources):
     sources = {name: source @ on_sources.T for name, source in batch.sources.items()}
     patched = mixed_total(base, sources, batch.masks)
     return surprise(total(base), total(batch.base)).mean(), surprise(patched, batch.labels).mean()
+
+
+def expect_labels(run, batch):
+    base, sources, masks = arguments = [batch.base, batch.sources, batch.masks]
+    got, after = run(
+        lambda student: (student.counterfactual_labels(CHAIN, base, sources, masks), arguments)
+    )
+    expect_close(
+        got,
+        batch.labels,
+        "The labels are wrong.",
+        "Go through the equations in the model's order. Compute a variable from the values so "
+        "far, then overwrite the rows of its mask with its value in a plain run on its source.",
+        instead=misreadings(batch),
+    )
+    expect(got.dtype == torch.long, 'The labels should keep the dtype of the "output".')
+    expect_close(after, arguments, "You changed an argument in place.", "A value may be a view.")
+
+
+def masks_of(batch, names, count):
+    """The masks of a batch that a worker sent, a row for each variable."""
+    expect_keys(batch, ["base", "sources", "masks", "labels"], "The CounterfactualBatch")
+    for field in ("sources", "masks"):
+        keys = expect_keys(batch[field], names, f"`{field}`")
+        expect(len(keys) == len(names), f"`{field}` should hold only the given variables.")
+    masks = [expect_tensor(batch["masks"][name], (count,), "A mask") for name in names]
+    expect(all(mask.dtype == torch.bool for mask in masks), "The masks should be boolean.")
+    return torch.stack(masks)
+
+
+def expect_paths(got, network):
+    """The two results of `gradient_paths`, each with a tensor for every parameter."""
+    for path in expect_items(got, 2, "The result, (through_base, through_source),"):
+        expect_keys(path, dict(network.named_parameters()), "A path's dict of gradients")
+        for name, parameter in network.named_parameters():
+            advice = "Where a path does not reach a parameter, give zeros."
+            expect(path[name] is not None, "A gradient is None.", advice, got=name)
+            expect_tensor(path[name], parameter.shape, "A gradient")
+    return got
 
 
 class Paired(nn.Module):

@@ -25,6 +25,9 @@ from explainlab.checks.iit_cases import (
     TupleNetwork,
     chain_batch,
     chain_losses,
+    expect_labels,
+    expect_paths,
+    masks_of,
     misreadings,
     mixed_total,
     near_identity,
@@ -36,9 +39,7 @@ from explainlab.judging import (
     expect,
     expect_close,
     expect_items,
-    expect_keys,
     expect_number,
-    expect_tensor,
 )
 from explainlab.questions import answers_have_a_form
 from explainlab_kit.causal import CausalModel
@@ -53,31 +54,14 @@ DETACHED = (
 )
 
 
-def _expect_labels(run, batch):
-    base, sources, masks = arguments = [batch.base, batch.sources, batch.masks]
-    got, after = run(
-        lambda student: (student.counterfactual_labels(CHAIN, base, sources, masks), arguments)
-    )
-    expect_close(
-        got,
-        batch.labels,
-        "The labels are wrong.",
-        "Go through the equations in the model's order. Compute a variable from the values so "
-        "far, then overwrite the rows of its mask with its value in a plain run on its source.",
-        instead=misreadings(batch),
-    )
-    expect(got.dtype == torch.long, 'The labels should keep the dtype of the "output".')
-    expect_close(after, arguments, "You changed an argument in place.", "A value may be a view.")
-
-
 @check("counterfactual_labels")
 def test_labels_of_independent_variables(run, rng):
-    _expect_labels(run, chain_batch("CA", rng))
+    expect_labels(run, chain_batch("CA", rng))
 
 
 @check("counterfactual_labels", weight=2)
 def test_labels_when_one_variable_causes_another(run, rng):
-    _expect_labels(run, chain_batch("BCA", rng))
+    expect_labels(run, chain_batch("BCA", rng))
 
 
 @check("counterfactual_labels")
@@ -96,24 +80,13 @@ def test_labels_with_a_variable_that_is_a_matrix(run, rng):
     expect_close(got, expected, problem, "`where_rows` does that.")
 
 
-def _masks_of(batch, names, count):
-    """The masks of a batch that a worker sent, a row for each variable."""
-    expect_keys(batch, ["base", "sources", "masks", "labels"], "The CounterfactualBatch")
-    for field in ("sources", "masks"):
-        keys = expect_keys(batch[field], names, f"`{field}`")
-        expect(len(keys) == len(names), f"`{field}` should hold only the given variables.")
-    masks = [expect_tensor(batch["masks"][name], (count,), "A mask") for name in names]
-    expect(all(mask.dtype == torch.bool for mask in masks), "The masks should be boolean.")
-    return torch.stack(masks)
-
-
 @check("counterfactual_batch", weight=2)
 def test_batch_has_rolled_sources_and_their_labels(run, rng):
     inputs, names, generator = digits(60, rng), ["C", "A", "B"], spawn(rng)
     got, after = run(
         lambda student: (student.counterfactual_batch(CHAIN, names, inputs, generator), inputs)
     )
-    _masks_of(got, names, len(inputs))
+    masks_of(got, names, len(inputs))
     expect_close([got["base"], after], [inputs, inputs], "The base should be `inputs`, unchanged.")
     sources = {name: inputs[torch.arange(60) - k] for k, name in enumerate(names, start=1)}
     expect_close(
@@ -147,9 +120,7 @@ def test_every_non_empty_choice_is_equally_likely(run, rng):
         lambda student: [student.counterfactual_batch(CHAIN, n, inputs, generator) for n in choices]
     )
     for batch, names in reversed(list(zip(got, choices, strict=True))):
-        _, shares = (masks := _masks_of(batch, names, len(inputs))).unique(
-            dim=1, return_counts=True
-        )
+        _, shares = (masks := masks_of(batch, names, len(inputs))).unique(dim=1, return_counts=True)
         shares, sets = shares / len(inputs), 2 ** len(names) - 1
         expect(
             masks.any(dim=0).all(), "Some rows intervene on nothing.", "Leave out the empty set."
@@ -170,7 +141,7 @@ def test_masks_come_from_the_generator(run, rng):
         generators = [torch.Generator().manual_seed(seed + k) for k in (0, 0, 1)]
         return [student.counterfactual_batch(CHAIN, ["A", "B"], inputs, g) for g in generators]
 
-    first, again, other = (_masks_of(batch, "AB", len(inputs)) for batch in run(probe))
+    first, again, other = (masks_of(batch, "AB", len(inputs)) for batch in run(probe))
     expect(
         first.equal(again) and not first.equal(other),
         "The masks should be random, and depend on `generator` alone.",
@@ -305,17 +276,6 @@ def test_loss_trains_through_both_inputs(run, rng):
             "The counterfactual loss has no gradient.": plain,
         },
     )
-
-
-def expect_paths(got, network):
-    """The two results of `gradient_paths`, each with a tensor for every parameter."""
-    for path in expect_items(got, 2, "The result, (through_base, through_source),"):
-        expect_keys(path, dict(network.named_parameters()), "A path's dict of gradients")
-        for name, parameter in network.named_parameters():
-            advice = "Where a path does not reach a parameter, give zeros."
-            expect(path[name] is not None, "A gradient is None.", advice, got=name)
-            expect_tensor(path[name], parameter.shape, "A gradient")
-    return got
 
 
 @check("gradient_paths", weight=3)

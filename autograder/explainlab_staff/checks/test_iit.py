@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from explainlab import load
 from explainlab.checks import test_iit as public
 from explainlab.checks.iia_cases import CONV_SITES, THIRDS, conv_network, digits, expect_scores
-from explainlab.checks.iit_cases import chain_batch
+from explainlab.checks.iit_cases import chain_batch, expect_paths
 from explainlab.checks.probing import gradients
 from explainlab.judging import check, expect_close
 from explainlab.questions import question
@@ -66,7 +66,7 @@ def test_loss_of_a_convolution(run, rng):
 def test_paths_in_a_convolution(run, rng):
     network, batch = conv_network(rng), _thirds_batch(rng)
     arguments = (network, CONV_SITES["A"], batch.base, batch.sources["A"], batch.labels)
-    got = public.expect_paths(run(lambda student: student.gradient_paths(*arguments)), network)
+    got = expect_paths(run(lambda student: student.gradient_paths(*arguments)), network)
     expected = reference.gradient_paths(*arguments)
     expect_close(got, expected, "The paths are wrong for a site at the channels of a convolution.")
 

@@ -1,0 +1,223 @@
+"""The equality task, its experiment, and IIA and IIT as a library for other models."""
+
+import copy
+import io
+from collections import OrderedDict
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+from explainlab import load
+from explainlab_kit.causal import CausalModel
+from explainlab_kit.counterfactuals import evaluating
+from explainlab_kit.equality import (
+    ALIGNMENT,
+    EQUALITY,
+    HIDDEN_LAYERS,
+    equality_inputs,
+    equality_network,
+    wired_network,
+)
+from explainlab_kit.plots.iia import plot_search
+from explainlab_kit.recipes import Recipe, rows_of
+from explainlab_kit.sites import Site
+from explainlab_staff.experiments import equality
+
+interventions, iia, iit = load("interventions"), load("iia"), load("iit")
+
+WIRED = {"V1": Site("hidden1", 9, 11), "V2": Site("hidden1", 2, 4)}
+few_seeds = settings(max_examples=10, derandomize=True, deadline=None, database=None)
+seeds = st.integers(0, 2**31)
+
+
+def seeded(seed=0):
+    return torch.Generator().manual_seed(seed)
+
+
+def pairs(count, generator):
+    return equality_inputs(count, generator), equality_inputs(count, generator)
+
+
+def test_the_four_kinds_of_input_are_equally_common():
+    inputs = equality_inputs(8000, seeded())
+    values = interventions.run_causal_model(EQUALITY, inputs)
+    assert (2 * values["V1"] + values["V2"]).bincount().tolist() == pytest.approx([2000] * 4, 0.1)
+    assert [inputs.min(), inputs.max()] == pytest.approx([-0.5, 0.5], abs=0.001)
+
+
+def test_objects_that_differ_in_one_number_are_not_equal():
+    inputs = torch.cat([torch.zeros(1, 16), torch.eye(16)])
+    assert interventions.causal_interchange(EQUALITY, inputs, {}).tolist() == [1] + [0] * 16
+
+
+def test_the_search_finds_the_wired_variables():
+    base, source = pairs(400, seeded())
+    for name, site in WIRED.items():
+        found = iia.search_sites(wired_network(), EQUALITY, name, HIDDEN_LAYERS, 2, base, source)
+        assert [each for each, scores in found.items() if scores.iia == 1] == [site]
+
+
+def test_iia_can_exceed_accuracy():
+    (base, source), sloppy = pairs(1000, seeded()), wired_network(tolerance=1.2)
+    source[:, 4:8] = source[:, :4]
+    assert iia.task_accuracy(sloppy, EQUALITY, base) < 0.85
+    assert iia.interchange_accuracy(sloppy, EQUALITY, WIRED, base, {"V1": source}).iia == 1
+
+
+def test_the_schedule_rises_holds_and_falls():
+    recipe = Recipe(steps=20, rate=1.0)
+    optimizer = recipe.optimizer(nn.Linear(1, 1).parameters())
+    rates = [optimizer.param_groups[0]["lr"] for _ in recipe.schedule(optimizer)]
+    assert rates == pytest.approx([0.5] + [1] * 9 + [k / 10 for k in range(10, 0, -1)])
+
+
+def test_evaluating_restores_each_layers_mode_after_an_error():
+    network = nn.Sequential(nn.Dropout(), nn.BatchNorm1d(2).eval())
+    with pytest.raises(RuntimeError), evaluating(network):
+        network(torch.zeros(3, 5))
+    assert [layer.training for layer in network.modules()] == [True, True, False]
+
+
+@few_seeds
+@given(seeds)
+def test_an_input_as_its_own_source_gives_the_task_accuracy(seed):
+    network, base = equality_network(seeded(seed)), equality_inputs(64, seeded(seed))
+    scores = iia.interchange_accuracy(network, EQUALITY, ALIGNMENT, base, {"V1": base, "V2": base})
+    assert (scores.iia, scores.changed_share) == (iia.task_accuracy(network, EQUALITY, base), 0)
+
+
+@few_seeds
+@given(seeds)
+def test_a_perfect_networks_control_is_a_half_on_balanced_pairs(seed):
+    base, source = iia.balanced_pairs(EQUALITY, "V2", *pairs(101, seeded(seed)))
+    scores = iit.patch_nothing(wired_network(), EQUALITY, base, {"V2": source})
+    assert (scores.iia, scores.changed_share, scores.changed_iia) == (0.5, 0.5, 0)
+
+
+@few_seeds
+@given(seeds, st.sampled_from(HIDDEN_LAYERS))
+def test_a_mixed_batch_is_its_rows_one_by_one(seed, layer):
+    generator = seeded(seed)
+    network, alignment = equality_network(generator), {**ALIGNMENT, "V2": Site(layer.layer, 6, 12)}
+    batch = iit.counterfactual_batch(
+        EQUALITY, ["V1", "V2"], equality_inputs(8, generator), generator
+    )
+    for row, logits in enumerate(iit.mixed_interchange(network, alignment, batch)):
+        sources = {k: v[[row]] for k, v in batch.sources.items() if batch.masks[k][row]}
+        at_sites = {alignment[name]: source for name, source in sources.items()}
+        base = batch.base[[row]]
+        torch.testing.assert_close(logits, interventions.interchange(network, base, at_sites)[0])
+        assert batch.labels[row] == interventions.causal_interchange(EQUALITY, base, sources)
+
+
+@few_seeds
+@given(seeds)
+def test_below_a_whole_layer_only_the_source_has_gradient(seed):
+    network, (base, source) = equality_network(seeded(seed)), pairs(16, seeded(seed))
+    paths = iit.gradient_paths(network, HIDDEN_LAYERS[1], base, source, torch.arange(16) % 2)
+    assert [bool(path["hidden0.weight"].any()) for path in paths] == [False, True]
+
+
+def test_iit_on_the_channels_of_a_users_own_cnn():
+    model = CausalModel(
+        {
+            "red": lambda values: values["input"][:, 0].mean(dim=(1, 2)) > 0,
+            "blue": lambda values: values["input"][:, 1].mean(dim=(1, 2)) > 0,
+            "output": lambda values: values["red"].long() + values["blue"],
+        }
+    )
+    generator = seeded()
+    tints = torch.randint(2, (900, 2, 1, 1), generator=generator) - 0.5
+    train, base, source = (tints + 0.3 * torch.randn(900, 2, 4, 4, generator=generator)).chunk(3)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        layers = OrderedDict(conv=nn.Conv2d(2, 6, 3), norm=nn.BatchNorm2d(6), act=nn.ReLU(True))
+        network = nn.Sequential(layers | OrderedDict(flat=nn.Flatten(), logits=nn.Linear(24, 3)))
+    plain, training = copy.deepcopy(network), (rows_of(train), Recipe(100, 64, 0.03), generator)
+    alignment = {"red": Site("norm", 0, 2, dim=1), "blue": Site("norm", 2, 4, dim=1)}
+    iia.train_on_task(plain, model, *training)
+    iit.train_iit(network, model, alignment, *training)
+    state = copy.deepcopy(network.state_dict())
+    for name in alignment:
+        before, after = (
+            iia.interchange_accuracy(each, model, alignment, base, {name: source}).iia
+            for each in (plain, network)
+        )
+        assert before < 0.9 < 0.99 <= after
+    torch.testing.assert_close(network.state_dict(), state, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("alignment", "message"),
+    [
+        ({"V1": Site("hidden7", 0, 4)}, "no layer named 'hidden7'.*hidden0"),
+        ({"V1": Site("hidden1", 14, 18)}, "out of range.*16 units"),
+        ({"V1": Site("hidden1", 0, 4, dim=2)}, "no units along dim=2"),
+        ({"V1": Site("hidden1", 0, 4), "V2": Site("hidden1", 3, 7)}, "overlap"),
+        ({"V1": Site("hidden1", 0, 4), "V2": Site("hidden1", 0, 4)}, "overlap"),
+        ({"V3": Site("hidden1", 0, 4)}, "no variable 'V3'.*V1, V2"),
+    ],
+)
+def test_a_bad_alignment_is_named_before_any_weight_changes(alignment, message):
+    network, base = wired_network(), equality_inputs(8, seeded())
+    with pytest.raises(ValueError, match=message):
+        iia.interchange_accuracy(network, EQUALITY, alignment, base, dict.fromkeys(alignment, base))
+    with pytest.raises(ValueError, match=message):
+        iit.train_iit(network, EQUALITY, alignment, equality_inputs, Recipe(2, 8), seeded())
+    torch.testing.assert_close(network.state_dict(), wired_network().state_dict(), rtol=0, atol=0)
+
+
+def _accuracy(network, output):
+    return lambda x: iia.task_accuracy(network, CausalModel({"output": lambda values: output}), x)
+
+
+def _iia(alignment, source):
+    return lambda x: iia.interchange_accuracy(wired_network(), EQUALITY, alignment, x, source(x))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (_iia({"V1": WIRED["V1"]}, lambda x: {"V2": x}), "no site for 'V2'"),
+        (_iia(WIRED, lambda x: {"V2": x[:3]}), "3 rows and the base has 8"),
+        (_accuracy(nn.Linear(16, 1), torch.zeros(8).long()), "at least 2 classes"),
+        (_accuracy(nn.Linear(16, 2), torch.zeros(8)), "torch.long"),
+        (_accuracy(nn.Linear(16, 2), torch.zeros(8, 1).long()), r"shape \(8, 1\)"),
+        (_accuracy(nn.Linear(16, 2), torch.arange(8)), "from 0 to 7.*classes 0 to 1"),
+        (lambda x: iia.task_accuracy(wired_network(), EQUALITY, x[:0]), "empty"),
+        (lambda x: iia.balanced_pairs(EQUALITY, "V1", x, x), "0 of these 8 pairs"),
+        (lambda x: iit.counterfactual_batch(EQUALITY, [], x, seeded()), "one or more"),
+        (lambda x: iit.counterfactual_batch(EQUALITY, "V1", x, seeded()), "a list"),
+        (lambda x: iit.counterfactual_batch(EQUALITY, ["V1"], x[:1], seeded()), "its own source"),
+        (lambda x: rows_of(x[:0]), "no rows"),
+        (lambda x: Recipe(steps=0), "above 0"),
+        (lambda x: plot_search({"V1": {}}), "no site"),
+    ],
+)
+def test_bad_input_gets_a_clear_error(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(equality_inputs(8, seeded()))
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 30))]
+)
+def test_the_experiment_meets_its_targets(seed):
+    figures = equality.run(seed).figures
+    reached = ["accuracy", "iit_v1_v1", "iit_both_v1", "iit_both_v2"]
+    assert min(figures[name] for name in reached) >= 0.99
+    assert max(figures["plain_v1"], figures["plain_v2"]) <= 0.75
+    assert figures["iit_v1_v2"] <= 0.90
+    assert figures["iit_v1_v2_control"] == pytest.approx(0.5, abs=0.03)
+
+
+def test_the_experiment_repeats_itself_and_draws_its_plots():
+    result = equality.run(steps=3)
+    assert result.figures == equality.run(steps=3).figures != equality.run(1, steps=3).figures
+    assert list(result.plots) == ["iia", "losses"]
+    for draw in result.plots.values():
+        draw().savefig(png := io.BytesIO(), format="png")
+        assert png.getvalue().startswith(b"\x89PNG")
