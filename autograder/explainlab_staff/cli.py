@@ -6,6 +6,8 @@ import sys
 import typer
 
 _COMMANDS = {
+    "demo": "grading.demo",
+    "grade": "grading.command",
     "release": "release",
     "otter": "otter.command",
     "reproduce": "reproduce",

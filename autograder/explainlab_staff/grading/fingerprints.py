@@ -1,0 +1,48 @@
+"""Digests of everything that a score depends on. An equal digest means an equal result."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import explainlab_kit
+from explainlab.course import PACKAGE, TEMPLATES
+from explainlab_staff import EDITION
+from explainlab_staff.course_file import Course
+
+
+@cache
+def installation_digest() -> str:
+    """Of the engine, every check and builder, the kit, the reference and the templates."""
+    kit = Path(explainlab_kit.__file__).parent
+    digest = hashlib.sha256()
+    for folder in (PACKAGE, EDITION.hidden_checks, kit, EDITION.reference, TEMPLATES):
+        files = {file.relative_to(folder).as_posix(): file for file in folder.rglob("*.py")}
+        for name in sorted(files):
+            # A wheel keeps the templates in the package, and a checkout does not.
+            if not name.startswith("_data/"):
+                text = files[name].read_bytes().replace(b"\r\n", b"\n")
+                digest.update(f"{name}\0{len(text)}\0".encode() + text)
+    return digest.hexdigest()
+
+
+def course_digest(course: Course) -> str:
+    unscored = {"title": True, "exercises": {"__all__": {"hints", "minutes"}}}
+    return _digest(
+        installation_digest(),
+        [version(library) for library in ("torch", "numpy", "scikit-learn")],
+        course.assignment.model_dump(exclude=unscored),  # type: ignore[arg-type]
+        course.seed,
+        [file.read_bytes().hex() for file in course.checks],
+    )
+
+
+def submission_key(course: str, sources: Mapping[str, str]) -> str:
+    """`course` is the course's digest."""
+    return _digest(course, sorted(sources.items()))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

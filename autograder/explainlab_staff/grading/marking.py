@@ -1,0 +1,78 @@
+"""Takes a class through intake and the pool, a few submissions at a time."""
+
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, replace
+
+from explainlab.course import Assignment
+from explainlab.engine.feedback import faulted
+from explainlab.report import Report, make_report
+from explainlab_staff.course_file import Course
+from explainlab_staff.grading.adjustments import Adjustment
+from explainlab_staff.grading.fingerprints import course_digest, submission_key
+from explainlab_staff.grading.folder import GradeFolder
+from explainlab_staff.grading.pool import Pool
+from explainlab_staff.intake.exports import Student
+from explainlab_staff.intake.reading import Reading, read_items
+
+
+@dataclass(frozen=True)
+class Marked:
+    student: Student
+    reading: Reading
+    report: Report | None = None
+    """None if there was nothing to grade."""
+    reused: bool = False
+
+
+def mark(
+    students: Iterable[Student],
+    course: Course,
+    adjustments: Mapping[str, list[Adjustment]],
+    pool: Pool,
+    folder: GradeFolder,
+) -> Iterator[Marked]:
+    """Each student's result as it comes. Equal code is run once, and not at all if it is stored."""
+    assignment, digest = course.assignment, course_digest(course)
+    running: dict[Future[Report], str] = {}
+    waiting: dict[str, list[Marked]] = {}
+
+    def collect(most_running: int) -> Iterator[Marked]:
+        while running:
+            patience = None if len(running) > most_running else 0
+            done = wait(running, patience, FIRST_COMPLETED).done
+            if not done:
+                return
+            for future in done:
+                key, error = running.pop(future), future.exception()
+                report = _fault(assignment, error) if error else future.result()
+                folder.remember(key, report)
+                yield from (replace(marked, report=report) for marked in waiting.pop(key))
+
+    for student in students:
+        choices = [each.file for each in adjustments.get(student.id, ()) if each.file]
+        try:
+            reading = read_items(student.items, assignment, *choices[-1:])
+        except Exception as error:
+            # One submission that trips up intake must not cost the class its gradebook.
+            yield Marked(student, Reading("read"), _fault(assignment, error))
+            continue
+        key = submission_key(digest, reading.sources)
+        if reading.status != "read":
+            yield Marked(student, reading)
+        elif key in waiting:
+            waiting[key].append(Marked(student, replace(reading, sources={}), reused=True))
+        elif report := folder.recall(key):
+            yield Marked(student, reading, report, reused=True)
+        else:
+            running[pool.submit(reading.sources)] = key
+            waiting[key] = [Marked(student, reading)]
+        yield from collect(2 * pool.jobs)
+    yield from collect(0)
+
+
+def _fault(assignment: Assignment, error: BaseException) -> Report:
+    detail = "".join(traceback.format_exception(error))
+    results = [faulted(exercise, detail, show_detail=False) for exercise in assignment.exercises]
+    return make_report(assignment.name, results)

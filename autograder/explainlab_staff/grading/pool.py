@@ -1,0 +1,74 @@
+"""Grades submissions side by side on this machine."""
+
+import os
+import queue
+import threading
+from collections.abc import Mapping
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Protocol
+
+import psutil
+
+from explainlab.engine.confinement import missing_protections
+from explainlab.engine.grader import Grader, Settings
+from explainlab.report import Report
+from explainlab_staff.course_file import Course
+
+_BYTES_A_JOB = 1500 << 20
+
+
+class Pool(Protocol):
+    jobs: int
+    unprotected: list[str]
+    """What student code can do where it runs, and could not on a current Linux."""
+
+    def submit(self, sources: Mapping[str, str]) -> Future[Report]: ...
+
+    def close(self) -> None: ...
+
+
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, min(cores or 1, psutil.virtual_memory().available // _BYTES_A_JOB, 16))
+
+
+class LocalPool:
+    """Each job is a thread that waits for its own grader, whose processes do the work."""
+
+    def __init__(self, course: Course, private: tuple[Path, ...], jobs: int) -> None:
+        self.jobs, self.unprotected = jobs, missing_protections()
+        self._assignment = course.assignment
+        settings = Settings(
+            course.seed, for_class=True, extra_checks=course.checks, private=private
+        )
+        self._graders = [Grader(settings) for _ in range(jobs)]
+        # Last in, first out: a warm grader is used before a cold one is started.
+        self._idle: queue.LifoQueue[Grader] = queue.LifoQueue()
+        for grader in self._graders:
+            self._idle.put(grader)
+        self._threads = ThreadPoolExecutor(jobs)
+        self._closing = threading.Event()
+
+    def submit(self, sources: Mapping[str, str]) -> Future[Report]:
+        return self._threads.submit(self._grade, sources)
+
+    def close(self) -> None:
+        self._closing.set()
+        try:
+            self._threads.shutdown(cancel_futures=True)
+        finally:
+            for grader in self._graders:
+                grader.close()
+
+    def _grade(self, sources: Mapping[str, str]) -> Report:
+        grader = self._idle.get()
+        try:
+            grading = grader.begin(self._assignment, sources)
+            for name in self._assignment.names:
+                if self._closing.is_set():
+                    raise CancelledError
+                grading.result(name)
+            return grading.report(self._assignment.names)
+        finally:
+            self._idle.put(grader)
