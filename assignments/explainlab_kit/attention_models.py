@@ -55,7 +55,7 @@ Attend = Callable[[Tensor, Tensor, Scorer], Tensor]
 class Classifier(nn.Module):
     """Embeddings, a one-layer BiLSTM, the attention `attend`, and a linear layer for two classes.
 
-    `words` is the size of the vocabulary, or a matrix of vectors to start from.
+    `words` is the size of the vocabulary, or a matrix of pretrained vectors, which stay frozen.
     """
 
     def __init__(
@@ -124,8 +124,9 @@ def gather(forward: Callable[[Texts], Prediction], texts: Texts) -> Prediction:
 
 
 def _embedding(words: int | Tensor, width: int) -> nn.Embedding:
-    start = 0.1 * torch.randn(words, width) if isinstance(words, int) else words.clone()
-    return nn.Embedding.from_pretrained(start, freeze=False)
+    if isinstance(words, int):
+        return nn.Embedding.from_pretrained(0.1 * torch.randn(words, width), freeze=False)
+    return nn.Embedding.from_pretrained(words, freeze=True)
 
 
 def _reorder(values: Tensor, positions: Tensor) -> Tensor:

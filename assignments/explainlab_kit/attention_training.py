@@ -38,7 +38,9 @@ class Recipe:
 def recipe_for(corpus: Corpus) -> Recipe:
     """Settings that converge quickly. A small corpus takes smaller batches, for enough steps."""
     if corpus.decisive is not None:
-        return Recipe(epochs=4, batch_size=32, rate=3e-2, width=16)
+        # Attention is slow to take off in a long text, and needs the higher rate.
+        rate = 3e-2 if corpus.all.tokens.shape[1] > 50 else 2e-2
+        return Recipe(epochs=3, batch_size=32, rate=rate, width=16)
     return Recipe() if len(corpus.train) >= 5000 else Recipe(epochs=5, batch_size=32, rate=5e-3)
 
 

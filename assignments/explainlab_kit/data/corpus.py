@@ -60,7 +60,7 @@ class Corpus:
     decisive: Bool[Tensor, " vocabulary"] | None = None
     """Which words decide the label. Only a generated corpus knows."""
     vectors: Float[Tensor, "vocabulary dim"] | None = None
-    """Pretrained vectors for the models to start from."""
+    """Pretrained vectors. A word that has none has zeros."""
 
     @cached_property
     def train(self) -> Texts:

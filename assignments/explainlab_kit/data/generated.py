@@ -38,9 +38,7 @@ class _Task:
 TASKS = {"needle": _Task((40, 90), 0.0), "chorus": _Task((8, 20), 0.35)}
 
 
-def generated_corpus(
-    task: str = "needle", seed: int = 0, sizes: Sequence[int] = (600, 100, 300)
-) -> Corpus:
+def generated_corpus(task: str, seed: int = 0, sizes: Sequence[int] = (600, 100, 300)) -> Corpus:
     """Mock film reviews, of which only the opinion words tell the class.
 
     In "needle", one word of 40 to 90 is an opinion, and a model learns far sooner with attention.

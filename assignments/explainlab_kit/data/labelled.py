@@ -1,6 +1,7 @@
 """Finds the texts, the two classes and the split in a user's table."""
 
 import random
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -85,7 +86,10 @@ def read_labelled(path: str | Path, columns: Columns | None = None) -> Labelled:
             dropped["without a split"] += 1
         else:
             examples.append(Example(words, classes.index(name), split))
-    return Labelled(table.name, examples, classes, notes + describe_dropped(dropped, len(texts)))
+    notes += describe_dropped(dropped, len(texts))
+    if not examples:
+        raise DataError(f"{table.name} has no usable row. {notes[-1]}")
+    return Labelled(table.name, examples, classes, notes)
 
 
 def complete_split(data: Labelled, sample: int | None = None, seed: int = 0) -> Labelled:
@@ -116,6 +120,7 @@ def _label(cell: str) -> str:
     """One spelling for "Pos" and "pos", and for "1" and "1.0"."""
     if is_missing(cell):
         return ""
+    cell = unicodedata.normalize("NFKC", cell)
     number = as_number(cell)
     return cell.casefold() if number is None else f"{number:.15g}"
 

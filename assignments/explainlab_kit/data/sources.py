@@ -11,7 +11,7 @@ from explainlab_kit.data.public import PUBLIC_SETS
 
 
 def load_corpus(
-    data: str | Path = "needle",
+    data: str | Path,
     *,
     columns: Columns | None = None,
     sample: int | None = None,
@@ -47,6 +47,6 @@ def lesson_corpus(data: str | Path, sample: int | None = None) -> Corpus:
         corpus = load_corpus(data, sample=sample)
     except DownloadError as error:
         print(f"{error}\nThe lesson goes on with the generated corpus.")
-        corpus = generated_corpus()
+        corpus = generated_corpus("chorus")
     print(corpus.describe())
     return corpus

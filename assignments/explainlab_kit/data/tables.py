@@ -7,6 +7,7 @@ import json
 import math
 import random
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -98,7 +99,7 @@ def read_table(path: str | Path, known: Iterable[str | None] = ()) -> Table:
 
 def name_key(name: str) -> str:
     """What is left of a name without case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def is_missing(cell: str) -> bool:
@@ -263,6 +264,8 @@ def _delimited_table(name: str, records: list[Record], names: set[str]) -> Table
     else:
         body = records[first:]
         width = Counter(len(cells) for _, cells in body).most_common(1)[0][0]
+        while not any(any(cells[width - 1 :]) for _, cells in body):
+            width -= 1  # each line ends in a separator
         header = [str(column + 1) for column in range(width)]
     for line, cells in body:
         if any(cells[len(header) :]):

@@ -13,7 +13,7 @@ from explainlab_kit.data.corpus import Corpus, Texts, word_mask
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
 _LINE = 56  # characters in a line of coloured tokens
-_CHARACTER, _LINE_HEIGHT = 0.0755, 0.23  # inches, for a monospaced font of 9 points
+_CHARACTER, _LINE_HEIGHT = 0.078, 0.23  # inches, for a monospaced font of 9 points
 
 
 def plot_tokens(
@@ -42,9 +42,7 @@ def plot_tokens(
             for word, weight, (x, line) in zip(text, weights, layout, strict=True):
                 shade = (_COLOURS[column % 4], 0.7 * weight / max(weights))
                 box = {"facecolor": shade, "edgecolor": "none", "pad": 1.5}
-                axes.text(
-                    x, top + 1 + line, word, family="monospace", size=9, va="center", bbox=box
-                )
+                axes.text(x, top + 1.2 + line, word, family="monospace", size=9, bbox=box)
             top += layout[-1][1] + 2.5
     figure.suptitle(f"Attention on {corpus.name}", y=1 - 0.08 / size[1], parse_math=False)
     return figure

@@ -182,7 +182,7 @@ def test_the_adversary_on_held_out_texts(run, rng):
 @check("guided_mlp", weight=3)
 def test_a_random_mlp_under_each_guide(run, rng):
     tokens = cases.draw_tokens([5, 1, 8, 3], rng)
-    mlp = TokenMLP(torch.randn(cases.WORDS, 5, generator=rng), width=7)
+    mlp = TokenMLP(torch.randn(cases.WORDS, 5, generator=rng), width=7).requires_grad_()
     given = cases.draw_distributions(word_mask(tokens), rng)
     for guide in (given, "uniform", "own"):
 

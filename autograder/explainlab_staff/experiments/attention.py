@@ -62,7 +62,10 @@ PAPER = {
 
 
 def run(
-    data: str | None = None,
+    data: Annotated[
+        str | None,
+        Option(help="chorus (the default), needle, sst, imdb, agnews, 20news, or a file."),
+    ] = None,
     text_column: Annotated[str | None, Option(help="A file's column: name or number.")] = None,
     label_column: Annotated[str | None, Option(help="Likewise.")] = None,
     split_column: Annotated[str | None, Option(help="Likewise; train, dev or test.")] = None,
@@ -86,7 +89,7 @@ def run(
     pair = None if classes is None else classes.split(",")
     columns = Columns(text_column, label_column, split_column, pair)
     corpus = load_corpus(
-        data or "needle", columns=columns, sample=sample, max_tokens=max_tokens, vectors=vectors
+        data or "chorus", columns=columns, sample=sample, max_tokens=max_tokens, vectors=vectors
     )
     print(corpus.describe())
     usual = recipe_for(corpus)
