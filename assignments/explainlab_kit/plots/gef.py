@@ -42,7 +42,7 @@ def plot_bars(groups: Mapping[str, Mapping[str, float]], title: str) -> Figure:
     for index, (name, values) in enumerate(groups.items()):
         places = [place - 0.4 + (index + 0.5) * width for place in range(len(values))]
         bars = axes.bar(places, list(values.values()), width, label=name, color=_COLOURS[index % 4])
-        axes.bar_label(bars, fmt="%.2f", fontsize=9)
+        axes.bar_label(bars, fmt=lambda value: f"{value:.{1 if value >= 10 else 2}f}", fontsize=9)
         axes.set_xticks(range(len(values)), list(values))
     axes.set_title(title)
     axes.margins(y=0.15)
@@ -65,11 +65,21 @@ def plot_curves(
     return figure
 
 
-def plot_rows(values: Float[Tensor, "rows columns"], names: Sequence[str], xlabel: str) -> Figure:
-    """A heat map with one named row for each row of `values`."""
+def plot_rows(
+    values: Float[Tensor, "rows columns"],
+    names: Sequence[str],
+    xlabel: str,
+    first: int = 0,
+    top: float | None = None,
+) -> Figure:
+    """A heat map with named rows, columns counted from `first`, and a scale from 0 to any `top`."""
     figure = Figure(figsize=(8, 1 + 0.35 * len(names)), layout="constrained")
     axes = figure.subplots()
-    image = axes.imshow(values.numpy(force=True), aspect="auto", cmap="viridis")
+    extent = (first - 0.5, first + values.shape[1] - 0.5, len(names) - 0.5, -0.5)
+    bottom = None if top is None else 0
+    image = axes.imshow(
+        values.numpy(force=True), aspect="auto", extent=extent, vmin=bottom, vmax=top
+    )
     axes.set_yticks(range(len(names)), list(names))
     axes.set_xlabel(xlabel)
     figure.colorbar(image, aspect=8)

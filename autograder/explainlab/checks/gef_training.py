@@ -1,5 +1,7 @@
 """The public checks of `gef` that run a whole model: its loss, training and figures."""
 
+from itertools import groupby
+
 import torch
 
 from explainlab.checks import gef_cases as cases
@@ -73,7 +75,7 @@ def test_each_review_is_weighted_by_its_own_factor(run):
         )
         expect_close(prediction, P_LOSS.mean(), "The second result should be P's mean loss alone.")
         expect(
-            sum(len(call["rows"]) for call in calls) == len(PAIR),
+            len(calls) == 1,
             "The batch is encoded more than once, so dropout gives P and G different vectors.",
             "Calling `model(tokens)` runs the encoder too.",
         )
@@ -154,7 +156,7 @@ def test_training_takes_one_step_a_batch(run):
         },
     )
     expect_close(
-        seen["steps"],
+        [step for step, _ in groupby(seen["steps"])],  # gef_loss may ask G review by review
         [0, 1, 2, 3],
         "`step` should count the steps taken so far, from 0.",
         instead={"`step` starts again in each epoch.": [0, 1, 0, 1]},

@@ -102,6 +102,7 @@ def _encoder_in_a_batch(run, name):
         expect_tensor(together, (3, 6)),
         torch.cat([expect_tensor(row, (1, 6), "The result for one review") for row in alone]),
         "A review's vector depends on its padding, or on the other reviews of the batch.",
+        advice="Count words row by row. Swap dimensions with transpose: reshape mixes words up.",
     )
     expect(all(slope.any() for slope in slopes), "No gradient reaches some weights.", NO_GRADIENT)
 

@@ -131,7 +131,7 @@ def _first_state(run, vector, latent):
 @check("CommentDecoder")
 def test_first_state_knows_review_latent_and_kind(run):
     state = _first_state(run, pattern((2, 5), 1), torch.ones(2, 3, 2))[0]
-    expect(state.diff(dim=1).any(), "The first state is the same for every kind.")
+    expect(state.diff(dim=1).abs().max() > 1e-4, "The first state is the same for every kind.")
     state, slopes = _first_state(run, pattern((2, 5), 1), pattern((2, 3, 2), 2))
     wanted = torch.tensor([0.0582, -0.4223, -0.4144, 0.3494])
     expect_close(

@@ -93,7 +93,7 @@ def _ids(reviews: Reviews) -> list[list[int]]:
 
 
 def _word_vectors(corpus: Corpus) -> Tensor | None:
-    """Latent semantic analysis of the training texts, in the place of the paper's GloVe."""
+    """Latent semantic analysis of the training texts, in the place of pretrained vectors."""
     words = len(corpus.vocabulary)
     if min(words, len(corpus.train)) <= 33:
         return None
