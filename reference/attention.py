@@ -156,8 +156,9 @@ def permutation_test(
         moves = []
         for _ in range(rounds):
             keys = torch.rand(mask.shape, generator=generator, device=generator.device)
-            # Sorting random keys shuffles a row, and sends the masked positions to its end.
-            order = keys.to(mask.device).masked_fill(~mask, torch.inf).argsort(dim=-1)
+            # Sorting random keys shuffles a whole row. The words' weights are picked out in
+            # their new order, and dealt back to the words' places.
+            order = keys.to(mask.device).argsort(dim=-1)
             drawn = original.attention.gather(-1, order)[mask.gather(-1, order)]
             shuffled = original.attention.masked_scatter(mask, drawn)
             moves.append(Distance.tvd(model.decode(hidden, shuffled), original.probabilities))

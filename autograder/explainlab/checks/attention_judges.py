@@ -58,8 +58,10 @@ def expect_distributions(weights, mask):
 def as_prediction(value, tokens):
     value = expect_keys(value, ["probabilities", "attention"], "The prediction")
     return Prediction(
-        expect_tensor(value["probabilities"], (len(tokens), 2), "The probabilities").detach(),
-        expect_tensor(value["attention"], tokens.shape, "The attention").detach(),
+        expect_tensor(value["probabilities"], (len(tokens), 2), "The probabilities")
+        .detach()
+        .float(),
+        expect_tensor(value["attention"], tokens.shape, "The attention").detach().float(),
     )
 
 
@@ -104,7 +106,7 @@ def judge_permutations(run, rng, oracle):
     got = run(
         lambda student: student.permutation_test(using(student, model), tokens, 200, generator)
     )
-    got = expect_tensor(got, (rounds, len(tokens)))
+    got = expect_tensor(got, (rounds, len(tokens))).float()
     original = answers_of(oracle, model, tokens)
     orders = original.attention.repeat(6, 1, 1)
     for weights, order in zip(orders, itertools.permutations([1, 2, 3]), strict=True):
@@ -294,7 +296,8 @@ def judge_guides(run, rng, oracle):
     mask, hidden, scorer = word_mask(tokens), states[tokens], mlp.scorer
     given = cases.draw_distributions(mask, rng)
     uniform = mask * torch.tensor([[0.25], [0.5], [0.2], [1.0]])
-    own = expect_tensor(oracle(lambda module: module.additive_attention(hidden, mask, scorer)))
+    own = oracle(lambda module: module.additive_attention(hidden, mask, scorer))
+    own = expect_tensor(own, mask.shape, "The result of additive_attention")
     for guide, weights, problem in (
         (given, given, "The given weights are not used as they are."),
         ("uniform", uniform, 'The "uniform" weights are not equal shares of the words.'),
