@@ -11,6 +11,7 @@ from explainlab.course import Assignment
 from explainlab.engine.statements import definitions
 from explainlab.engine.submission import file_of, is_unstarted
 from explainlab.files import write_atomically
+from explainlab.otter_tests import PLACEHOLDER, PLACEHOLDER_NAME
 
 MANIFEST = "explainlab-submission.json"
 
@@ -19,6 +20,7 @@ def write_zip(path: Path, assignment: Assignment, sources: Mapping[str, str]) ->
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(MANIFEST, json.dumps({"format": 1, "assignment": assignment.name}))
+        archive.writestr(PLACEHOLDER_NAME, PLACEHOLDER)
         for name, source in sources.items():
             is_package = any(other.startswith(f"{name}.") for other in sources)
             # The text is UTF-8 now, and the mark overrules a coding line that says otherwise.

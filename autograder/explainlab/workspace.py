@@ -20,6 +20,7 @@ from explainlab.testing import exercise_tests
 
 test_exercise = exercise_tests(__file__)
 '''
+_PYTEST_SETTINGS = "[pytest]\n# The files in tests/ are for Otter.\npython_files = test_*.py\n"
 
 
 def start(folder: Path) -> Iterator[str]:
@@ -106,4 +107,4 @@ def _add_module(folder: Path, assignment: Assignment) -> Iterator[str]:
 
 
 def _support_files() -> dict[str, str]:
-    return {"test_exercises.py": _TESTS, **workspace_tests()}
+    return {"test_exercises.py": _TESTS, "pytest.ini": _PYTEST_SETTINGS, **workspace_tests()}

@@ -26,6 +26,7 @@ class JudgePlugin:
     ) -> None:
         self._trials, self._answer, self._workers = trials, answer, workers
         self._collected: dict[Path, list[tuple[pytest.Function, CheckSpec]]] = {}
+        self._broken: set[Path] = set()
 
     @pytest.fixture
     def run(self) -> ProbeRunner:
@@ -53,7 +54,7 @@ class JudgePlugin:
             return self._attempt(trial)
         # A used worker saves a fork. Only a pass counts there: a failure needs a fresh one.
         quick = self._attempt(replace(trial, seconds=_SHORTCUT_SECONDS, stop_early=True))
-        if not quick.failures:
+        if not quick.failures or quick.has("fault"):
             return quick
         verdict = self._attempt(replace(trial, skip=quick.skip))
         return replace(verdict, notes=quick.notes + verdict.notes)
@@ -126,7 +127,11 @@ class JudgePlugin:
         return None
 
     def _collect(self, file: Path) -> list[tuple[pytest.Function, CheckSpec]]:
+        if file in self._broken:
+            raise GraderFaultError(f"{file} could not be collected.")
         if file not in self._collected:
+            # After a failed import pytest would hand out the half-made module, less some checks.
+            self._broken.add(file)
             module = pytest.Module.from_parent(self._session, path=file)
             checks = []
             for item in module.collect():
@@ -139,6 +144,7 @@ class JudgePlugin:
                 if name in sys.modules:
                     cloudpickle.register_pickle_by_value(sys.modules[name])
             self._collected[file] = checks
+            self._broken.remove(file)
         return self._collected[file]
 
 

@@ -136,11 +136,7 @@ class _Worker:
             if (step.file, step.line) not in self._skip:
                 self._run(step, names)
             protected |= {name: names[name] for name in step.protects if name in names}
-            # Trying a function out with `loss = loss(...)` must not cost its definition.
-            for name, item in protected.items():
-                is_code = callable(item) or isinstance(item, ModuleType)
-                if is_code and not callable(names.get(name)):
-                    names[name] = item
+            names.update({n: was for n, was in protected.items() if _is_spoilt(was, names.get(n))})
             names.update(borrowed)
 
     def _run(self, step: Step, names: dict[str, Any]) -> None:
@@ -156,6 +152,12 @@ class _Worker:
 
     def _send(self, **message: Any) -> None:
         write_frame(self._replies, json.dumps(message).encode())
+
+
+def _is_spoilt(was: Any, now: Any) -> bool:
+    """Whether a name lost its code, as after `loss = loss(...)`, but not `Config = Config()`."""
+    was_code = callable(was) or isinstance(was, ModuleType)
+    return was_code and not callable(now) and type(now) is not was
 
 
 def _describe(error: BaseException) -> dict[str, Any]:

@@ -1,0 +1,47 @@
+"""Builds students' modules for tests, as changes to the reference."""
+
+import subprocess
+import sys
+from textwrap import dedent
+
+from explainlab.course import find_assignment
+from explainlab.editing import put_definition
+from explainlab_staff.audit.catalogue import Variant, read_catalogue
+from explainlab_staff.templates import read_reference
+
+INTERVENTIONS = find_assignment("interventions")
+SOLVED = read_reference(INTERVENTIONS)
+TEMPLATE = INTERVENTIONS.template.read_text(encoding="utf-8")
+
+
+def with_limits(assignment=INTERVENTIONS, **limits):
+    exercises = tuple(each.model_copy(update=limits) for each in assignment.exercises)
+    return assignment.model_copy(update={"exercises": exercises})
+
+
+def with_body(exercise, body, source=SOLVED):
+    return Variant(name="draft", body=body).apply(source, exercise)
+
+
+def with_definition(exercise, text, source=SOLVED):
+    return put_definition(source, exercise, dedent(text).lstrip("\n"))
+
+
+def with_mistake(exercise, name, source=SOLVED):
+    mistakes = read_catalogue(INTERVENTIONS)[exercise].mistakes
+    return next(each for each in mistakes if each.name == name).apply(source, exercise)
+
+
+def results(report):
+    return {result.name: result for result in report.exercises}
+
+
+def not_passed(report):
+    return {each.name: each.status for each in report.exercises if each.status != "passed"}
+
+
+def explainlab(*arguments, **options):
+    command = [sys.executable, "-m", "explainlab", *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, encoding="utf-8", errors="replace", check=False, **options
+    )

@@ -1,0 +1,108 @@
+"""Every assignment is complete, and the grader is right about its whole catalogue."""
+
+import ast
+import json
+import re
+
+import pytest
+
+from explainlab.course import TEMPLATES, assignments
+from explainlab.engine.grader import warm_grader
+from explainlab.engine.slicing import imported_modules
+from explainlab.engine.statements import definitions, split
+from explainlab.engine.submission import Submission, read_modules
+from explainlab_staff import EDITION
+from explainlab_staff.audit.cases import catalogue_cases, mutant_cases
+from explainlab_staff.audit.catalogue import read_catalogue
+from explainlab_staff.templates import make_template, read_reference
+
+every_assignment = pytest.mark.parametrize("assignment", assignments().values(), ids=assignments())
+every_exercise = pytest.mark.parametrize(
+    ("assignment", "exercise"),
+    [
+        pytest.param(assignment, exercise, id=f"{assignment.name}.{exercise.name}")
+        for assignment in assignments().values()
+        for exercise in assignment.exercises
+    ],
+)
+
+
+@every_assignment
+def test_the_template_has_not_drifted(assignment):
+    template = assignment.template.read_text(encoding="utf-8")
+    assert template == make_template(assignment), "Run `explainlab templates`."
+
+
+def test_every_module_belongs_to_an_assignment():
+    for folder in (TEMPLATES, EDITION.reference):
+        assert {path.stem for path in folder.glob("*.py")} == set(assignments())
+
+
+@every_assignment
+def test_the_manifest_lists_the_stubs_in_order(assignment):
+    found = definitions(make_template(assignment), "template")
+    stubs = [name for name, statement in found.items() if "NotImplementedError" in statement.uses]
+    assert stubs == assignment.names
+    assert all(ast.get_docstring(found[name].node) for name in stubs)
+    assert assignment.exercises[-1].kind == "questions"
+
+
+@every_assignment
+def test_the_reference_imports_nothing_later_and_none_of_the_grader(assignment):
+    later = {name for name, other in assignments().items() if other.stem >= assignment.stem}
+    imported = imported_modules(split(read_reference(assignment), "reference"))
+    assert not imported & {*later, "explainlab", "explainlab_staff"}
+
+
+def test_imports_run_one_way():
+    root = EDITION.reference.parent
+    for folder, above in [
+        ("assignments/explainlab_kit", {"explainlab", "explainlab_staff"}),
+        ("autograder/explainlab", {"explainlab_staff"}),
+    ]:
+        for path in (root / folder).rglob("*.py"):
+            assert not imported_modules(split(path.read_text(encoding="utf-8"), "m")) & above, path
+
+
+@every_assignment
+def test_the_lesson_checks_every_exercise_and_holds_no_output(assignment):
+    cells, first = (
+        [c for c in json.loads(each.lesson.read_bytes())["cells"] if c["cell_type"] == "code"]
+        for each in (assignment, assignments()["interventions"])
+    )
+    code = "\n".join("".join(cell["source"]) for cell in cells)
+    assert set(re.findall(rf'check\("{assignment.name}\.(\w+)"\)', code)) == set(assignment.names)
+    assert cells[0]["source"] == first[0]["source"]
+    assert not any(cell["outputs"] for cell in cells)
+
+
+@every_exercise
+def test_the_catalogue_is_large_enough_and_up_to_date(assignment, exercise):
+    entries = read_catalogue(assignment)[exercise.name]
+    assert len(entries.mistakes) >= 3
+    assert len(entries.variants) >= 2 or exercise.kind == "questions"
+    excused = sum(bool(case.excuse) for case in mutant_cases(assignment, exercise))
+    assert excused == sum(len(group.mutants) for group in entries.survivors)
+
+
+@every_exercise
+def test_any_prerequisites_can_be_borrowed(assignment, exercise):
+    submission = Submission(assignment, {assignment.name: ""}, EDITION.reference)
+    above = assignment.names[: assignment.names.index(exercise.name)]
+    lent = [m for m in submission.program(exercise, above).reference if m.name == assignment.name]
+    assert not any(exercise.name in step.protects for module in lent for step in module.steps)
+
+
+@every_exercise
+def test_the_reference_gets_full_marks(assignment, exercise):
+    sources = read_modules(EDITION.reference, assignment)
+    report = warm_grader().grade(assignment, sources, [exercise.name])
+    (result,) = report.exercises
+    assert (result.status, result.score, report.notes) == ("passed", exercise.points, ()), result
+    assert {check.hidden for check in result.checks} == {False, True}
+
+
+@every_exercise
+def test_mistakes_are_diagnosed_and_variants_accepted(assignment, exercise):
+    findings = [case.run(warm_grader()) for case in catalogue_cases(assignment, exercise)]
+    assert [finding.complaint for finding in findings if finding.complaint] == []

@@ -1,0 +1,79 @@
+"""A student's first minutes, in JupyterLab in a real browser."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from explainlab.workspace import start
+
+SOLUTION = """%%save interventions
+def run_causal_model(model, inputs, interventions=None):
+    values = {"input": inputs, **(interventions or {})}
+    for name, equation in model.equations.items():
+        if name not in values:
+            values[name] = equation(values)
+    return values
+"""
+PATIENCE = 240_000
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """The workspace, and the address of its first lesson."""
+    list(start(workspace := tmp_path / "workspace"))
+    folders = ["RUNTIME_DIR", "CONFIG_DIR", "DATA_DIR"]
+    environment = os.environ | {f"JUPYTER_{name}": str(tmp_path / name) for name in folders}
+    options = ["--no-browser", "--ip=127.0.0.1", "--allow-root", "--expose-app-in-browser"]
+    options += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
+    options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    command = [sys.executable, "-m", "jupyterlab", *options]
+    with psutil.Popen(command, cwd=workspace, env=environment, stderr=subprocess.DEVNULL) as server:
+        try:
+            info = tmp_path / "RUNTIME_DIR" / f"jpserver-{server.pid}.json"
+            while not (info.exists() and info.read_text().endswith("}")):
+                assert server.poll() is None, "JupyterLab did not start."
+                time.sleep(0.2)
+            address = json.loads(info.read_text())
+            time.sleep(1)
+            yield workspace, "{url}lab/tree/01_interventions.ipynb?token={token}".format(**address)
+        finally:
+            server.terminate()
+
+
+def test_filling_in_an_exercise_makes_its_check_pass(browser, lab, tmp_path):
+    workspace, address = lab
+    page = browser.new_page(viewport={"width": 1100, "height": 900})
+    page.set_default_timeout(PATIENCE)
+    page.goto(address)
+    page.get_by_text("| Idle").wait_for()
+
+    def command(name):
+        page.evaluate("name => void window.jupyterapp.commands.execute(name)", name)
+
+    # Run down to the first check, as a student does with Shift+Enter.
+    page.locator(".jp-Cell").first.click(position={"x": 5, "y": 5})
+    page.evaluate(
+        """() => {
+            const notebook = window.jupyterapp.shell.currentWidget.content;
+            notebook.activeCellIndex = notebook.widgets.findIndex(
+                cell => cell.model.sharedModel.getSource().startsWith('check('));
+        }"""
+    )
+    command("notebook:run-all-above")
+    command("notebook:run-cell")
+    page.get_by_text("not started, 0 / 2").wait_for()
+
+    command("notebook:insert-cell-above")
+    page.locator(".jp-Cell.jp-mod-active .cm-content").click()
+    page.keyboard.insert_text(SOLUTION)
+    page.keyboard.press("Shift+Enter")
+    page.get_by_text("Saved run_causal_model in interventions.py").wait_for()
+    page.keyboard.press("Shift+Enter")
+    page.get_by_text("passed, 2 / 2").wait_for()
+    page.screenshot(path=tmp_path / "passed.png")
+    assert "if name not in values:" in (workspace / "interventions.py").read_text(encoding="utf-8")
