@@ -53,7 +53,7 @@ class Reviews:
         gold = self.gold[rows]
         if gold.dim() == 3:
             gold = gold[:, :, : int((gold != PAD).sum(2).max())]
-        return Reviews(trim(self.tokens[rows]), self.ratings[rows], gold)
+        return Reviews(trim(self.tokens[rows]).clone(), self.ratings[rows], gold)
 
     def batches(self, size: int, rng: torch.Generator | None = None) -> list["Reviews"]:
         """One pass over the reviews, shuffled if there is an `rng`."""

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import date
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime
 from math import ceil
 from pathlib import Path
 
@@ -72,6 +73,7 @@ _SKYTRAX_SCORES = (
 )
 _COMMENTS = (("positive", "negative", "neutral"), ("ReviewHeader",))
 _TEN_POINT_LOUNGES_FROM = date(2015, 6, 9)
+_DATE_FORMATS = ("%Y %m %d", "%Y %m %d %H %M %S", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y")
 _PLACEHOLDER = re.compile(r"([A-Z]\S* )+customer review")
 
 
@@ -102,21 +104,29 @@ def load_reviews(
         raise DataError("The text, the rating and each explanation need a column of their own.")
 
     ratings, notes = _ratings(table, rating)
-    explanations = _comments(table, parts) if comments else _scores(table, parts)
+    nothing: list[tuple[()]] = [()] * len(table.rows)
+    rows = zip(
+        (row[text] for row in table.rows),
+        ratings,
+        nothing if comments else _scores(table, parts),
+        _comments(table, parts) if comments else nothing,
+        _splits(table),
+        strict=True,
+    )
     kept: dict[str, Review] = {}
     dropped: Counter[str] = Counter()
-    for row, value, review, split in zip(
-        table.rows, ratings, explanations, _splits(table), strict=True
-    ):
-        review = replace(review, text=row[text], split=split)
-        # A text that stood in two splits would be tested after being learned by heart.
-        key = " ".join(tokenize(review.text))
+    for written, value, scores, remarks, split in rows:
         if value is None:
             dropped["without a rating"] += 1
-        elif fault := _fault(review) or (key in kept and "that repeat an earlier text"):
+            continue
+        review, words = Review(written, value, scores, remarks, split), " ".join(tokenize(written))
+        if fault := _fault(review):
             dropped[fault] += 1
+        elif words in kept:
+            # In two splits, it would be tested after being learned by heart.
+            dropped["that repeat an earlier text"] += 1
         else:
-            kept[key] = replace(review, rating=value)
+            kept[words] = review
     reviews = list(kept.values())
     notes += describe_dropped(dropped, len(table.rows))
     if len(reviews) < _MIN_REVIEWS:
@@ -176,48 +186,52 @@ def _numbers(table: Table, column: int) -> list[float | None]:
 def _ratings(table: Table, column: int) -> tuple[list[float | None], list[str]]:
     """The ratings on one scale. Skytrax changed that of its lounges from 1–5 to 1–10."""
     ratings = _numbers(table, column)
-    dates = table.find(["date"])
-    if dates is None or not _has(table, _LOUNGE) or max(filter(None, ratings), default=0) <= 5:
+    dates = table.find(["date"]) if _has(table, _LOUNGE) else None
+    rated = {row: rating for row, rating in enumerate(ratings) if rating is not None}
+    if dates is None or max(rated.values(), default=0) <= 5:
         return ratings, []
-    changed = 0
-    for index, (line, row) in enumerate(zip(table.lines, table.rows, strict=True)):
-        if (rating := ratings[index]) is None:
-            continue
-        try:
-            day = date.fromisoformat(row[dates][:10].replace("/", "-"))
-        except ValueError:
-            raise DataError(
-                f"{table.name}, line {line}: write the date {row[dates]!r} as YYYY-MM-DD. It "
-                "tells whether a lounge was rated out of 5 or out of 10."
-            ) from None
-        if day >= _TEN_POINT_LOUNGES_FROM:
-            ratings[index] = ceil(rating / 2)
-            changed += 1
-    note = (
-        f"{changed:,} ratings from {_TEN_POINT_LOUNGES_FROM} on are out of 10, not 5: "
+    late = _late_rows(table, dates, rated)
+    if max((rated[row] for row in rated.keys() - late), default=10) > 5:
+        return ratings, []
+    for row in late:
+        ratings[row] = ceil(rated[row] / 2)
+    return ratings, [
+        f"{len(late):,} ratings from {_TEN_POINT_LOUNGES_FROM} on are out of 10, not 5: "
         "they were halved and rounded up."
-    )
-    return ratings, [note] if changed else []
-
-
-def _scores(table: Table, parts: Sequence[int]) -> list[Review]:
-    # Skytrax writes 0 stars for an aspect that was not rated.
-    skytrax = any(_has(table, layout) for layout in _SKYTRAX_SCORES)
-    rows = zip(*(_numbers(table, part) for part in parts), strict=True)
-    return [
-        Review("", 0, scores=tuple(None if skytrax and score == 0 else score for score in row))
-        for row in rows
     ]
 
 
-def _comments(table: Table, parts: Sequence[int]) -> list[Review]:
+def _late_rows(table: Table, column: int, rows: Iterable[int]) -> frozenset[int]:
+    """The rows from the change of scale on. Every format that fits all dates must agree on them."""
+    cells = {row: re.sub(r"[\W_]+", " ", table.rows[row][column]) for row in rows}
+    readings = set()
+    for form in _DATE_FORMATS:
+        with suppress(ValueError):
+            days = {row: datetime.strptime(cell, form).date() for row, cell in cells.items()}
+            readings.add(frozenset(row for row in days if days[row] >= _TEN_POINT_LOUNGES_FROM))
+    if len(readings) != 1:
+        raise DataError(
+            f"Write every date in column {table.header[column]!r} of {table.name} as YYYY-MM-DD. "
+            "Some are missing, unreadable or ambiguous, and they tell whether a lounge was rated "
+            "out of 5 or out of 10."
+        )
+    return readings.pop()
+
+
+def _scores(table: Table, parts: Sequence[int]) -> list[tuple[float | None, ...]]:
+    # Skytrax writes 0 stars for an aspect that was not rated.
+    skytrax = any(_has(table, layout) for layout in _SKYTRAX_SCORES)
+    rows = zip(*(_numbers(table, part) for part in parts), strict=True)
+    return [tuple(None if skytrax and score == 0 else score for score in row) for row in rows]
+
+
+def _comments(table: Table, parts: Sequence[int]) -> list[tuple[str, ...]]:
     for part in parts:
         cells = [row[part] for row in table.rows if not is_missing(row[part])]
         if all(as_number(cell) is not None for cell in cells):
             raise DataError(f"Column {table.header[part]!r} of {table.name} holds no comments.")
     return [
-        Review("", 0, comments=tuple("" if is_missing(row[part]) else row[part] for part in parts))
-        for row in table.rows
+        tuple("" if is_missing(row[part]) else row[part] for part in parts) for row in table.rows
     ]
 
 

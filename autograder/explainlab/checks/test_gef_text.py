@@ -293,6 +293,7 @@ def test_bleu_of_each_kind(run):
         advice="corpus_score takes the hypotheses, and a list that holds one list of references.",
         instead={"The scores should run from 0 to 100, not to 1.": [1.0, 1.0]},
     )
+    expect_close(_bleu(run, gold[:1], gold[:1]), [100.0, 100.0], "A single review scores wrongly.")
     shorter = [["a b c d", "g h i j"], *gold[1:]]
     expect_close(
         _bleu(run, shorter, gold),

@@ -56,7 +56,8 @@ class Setting:
         self._word_vectors = None if data is None else _word_vectors(self.corpus)
         self.notes.append(
             f"{len(train):,} training, {len(self.corpus.dev):,} dev and {len(self.corpus.test):,} "
-            f"test reviews, explained by {', '.join(self.corpus.parts)}. {self.epochs} epochs."
+            f"test reviews. Ratings: {', '.join(self.corpus.ratings)}. "
+            f"Explanations: {', '.join(self.corpus.parts)}. Epochs: {self.epochs}."
         )
 
     def start(
