@@ -129,16 +129,16 @@ test_evaluation_mode = public.test_scores_in_evaluation_mode
 def search_in_channels(rng):
     """A short search in the channels of a layer, with the variables in another order."""
     body = [
-        linear(rng, 8, 14),
-        nn.Unflatten(1, (7, 2)),
+        linear(rng, 8, 42),
+        nn.Unflatten(1, (7, 2, 3)),
         nn.Tanh(),
         nn.Flatten(),
-        linear(rng, 14, 8),
+        linear(rng, 42, 8),
     ]
     site = Site("2", 1, 7, dim=1)
     start = random_subspaces(site, {"one": 2, "pair": 3}, rng, torch.float64)
     sample = Batches(*sign_inputs(42, rng).double().chunk(6))
-    return nn.Sequential(*body).double(), SIGNS, site, start, sample, PlainSteps(6, 7, 0.05)
+    return nn.Sequential(*body).double(), SIGNS, site, start, sample, PlainSteps(6, 7, 0.02)
 
 
 @check("train_das", weight=3)
@@ -190,7 +190,7 @@ test_wide_soft_interchange = public.test_a_wide_soft_interchange_is_a_hard_one
 
 @check("train_boundless_das", weight=3)
 def test_boundless_steps_in_another_network(run, rng):
-    arguments, generator = (*search_in_channels(rng), Annealing(4.0, 1.5, 0.3)), spawn(rng)
+    arguments, generator = (*search_in_channels(rng), Annealing(10.0, 1.5, 0.3)), spawn(rng)
     expect_like_the_reference(
         run,
         lambda student: student.train_boundless_das(*deepcopy(arguments), generator),
