@@ -245,6 +245,17 @@ def test_earlier_assignments_come_from_the_reference_over_the_students_helpers(g
     assert "interventions." in result.message
 
 
+def test_wrong_answers_are_not_blamed_on_an_earlier_assignments_questions(grade):
+    iia = find_assignment("iia")
+    source = with_body("concepts", "return {}", read_reference(iia))
+    assert not_passed(grade(source, ["concepts"], iia, public_only=True)) == {"concepts": "failed"}
+
+
+def test_solutions_may_come_from_a_helper_over_the_stubs(grade):
+    source = f"{TEMPLATE}\nfrom mine import *\n"
+    assert grade(source, ["interchange"], helpers={"mine": SOLVED}).passed
+
+
 def test_a_worker_never_gets_the_solution_of_its_exercise():
     submission = Submission(INTERVENTIONS, {"interventions": TEMPLATE}, EDITION.reference)
     program = submission.program(INTERVENTIONS.exercise("interchange"), ["read_activation"])

@@ -157,8 +157,11 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     own = {command.callback.__name__ for command in app.registered_commands if command.callback}
-    if not own.intersection(sys.argv[1:2]) and (edition := full_edition()):
-        importlib.import_module(edition.commands).register(app)
+    if not own.intersection(sys.argv[1:2]):
+        if edition := full_edition():
+            importlib.import_module(edition.commands).register(app)
+        else:
+            app.info.epilog = "This is the student edition. The full one has the staff's commands."
     try:
         app(prog_name="explainlab")
     except (ValueError, OSError) as error:

@@ -28,8 +28,8 @@ class Judge:
 
     def hear(self, trial: Trial) -> Verdict:
         verdict = self._hear(trial)
-        if verdict.has("fault"):
-            # The fault may have been a passing one, such as a process that the system killed.
+        if verdict.has("fault") or any(failure.killed for failure in verdict.failures):
+            # The trouble may have been a passing one, such as a process that the system killed.
             self.close()
             verdict = self._hear(trial)
         return verdict

@@ -2,7 +2,6 @@
 
 import builtins
 import inspect
-import signal
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -106,7 +105,10 @@ class ProbeRunner:
         while not (self._worker and self._worker.alive):
             if len(self.skip) > _MOST_STALLS:
                 self.skip.update(key for key, step in self._steps.items() if not step.protects)
-            self._worker = self._workers.take(self._trial)
+            try:
+                self._worker = self._workers.take(self._trial)
+            except Exception as error:
+                raise GraderFaultError("No worker could be started.") from error
             self._load(self._worker)
         return self._worker
 
@@ -173,14 +175,13 @@ class ProbeRunner:
             return self._out_of_memory(frames)
         if lost.reason == "garbled":
             return Failure("crashed", "Your code's result was too large, or could not be read.")
-        if sys.platform != "win32" and lost.exit_code == -signal.SIGXFSZ:
-            return Failure("crashed", "Your code wrote too large a file.", frames=frames)
         return Failure(
             "crashed",
             "Your code ended the process that it ran in.",
             "That happens after os._exit() or a crash inside a library.",
             frames=frames,
             error=f"exit code {lost.exit_code}",
+            killed=lost.exit_code == -9,
         )
 
     def _out_of_memory(self, frames: tuple[tuple[str, int], ...]) -> Failure:

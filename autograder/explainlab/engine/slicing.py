@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from explainlab.engine.statements import Statement
 
-_DYNAMIC_LOOKUPS = frozenset({"globals", "eval", "exec", "__name__"})
+_DYNAMIC_LOOKUPS = frozenset({"globals", "eval", "exec"})
 
 
 def needed(statements: Sequence[Statement], roots: Iterable[str]) -> list[Statement]:

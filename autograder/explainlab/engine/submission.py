@@ -95,9 +95,9 @@ class Submission:
 
     def definition(self, exercise: str) -> Statement | None:
         """The statement that has the last word on an exercise's name, if any."""
-        binding = [s for s in self._statements[self.assignment.name] if exercise in s.binds]
+        binding = [s for s in self._main if exercise in s.binds or self._star_imports(s, exercise)]
         if not binding:
-            return next(filter(self._star_imports_own_module, self._main), None)
+            return None
         last = binding[-1]
         return next((s for s in reversed(binding) if s.name and exercise in last.uses), last)
 
@@ -109,7 +109,7 @@ class Submission:
 
     def unstarted_elsewhere(self, exercise: Exercise) -> list[str]:
         """Stubs of earlier assignments that an exercise leads to, when no reference stands in."""
-        reached = set() if self.reference else self._reach(exercise)
+        reached = set() if self.reference else self._reach(exercise) - {*self.assignment.names}
         return [
             f"{name}.{statement.name}"
             for name, earlier in self._earlier.items()
@@ -165,11 +165,13 @@ class Submission:
     def _main(self) -> tuple[Statement, ...]:
         return self._statements[self.assignment.name]
 
-    def _star_imports_own_module(self, statement: Statement) -> bool:
+    def _star_imports(self, statement: Statement, name: str) -> bool:
+        """Whether a statement is `from helper import *`, and that helper has `name`."""
         node = statement.node
         if not isinstance(node, ast.ImportFrom) or node.names[0].name != "*":
             return False
-        return node.module in self.sources and node.module not in self._earlier
+        helper = () if node.module in self._earlier else self._statements.get(node.module or "", ())
+        return any(name in other.binds for other in helper)
 
     def _declared(self, exercise: Exercise) -> set[str]:
         needs = map(self.assignment.exercise, exercise.needs)

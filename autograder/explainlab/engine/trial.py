@@ -70,6 +70,8 @@ class Failure:
     expected: str = ""
     frames: tuple[tuple[str, int], ...] = ()
     """Files and lines of the student's own code, the innermost last."""
+    killed: bool = False
+    """The worker was killed, perhaps by a system that was short of memory."""
     # Student code can choose what the rest say.
     got: str = ""
     error: str = ""
