@@ -283,6 +283,7 @@ def test_paths_split_the_gradient(run, rng):
     first, batch = near_identity(rng), chain_batch("B", rng)
     batch, network = replace(batch, masks={"B": torch.ones(96).bool()}), chain_network(first)
     base, source, labels, site = batch.base, batch.sources["B"], batch.labels, CHAIN_SITES["B"]
+    network.unused = torch.nn.Parameter(torch.ones(2).double())
 
     def probe(student, interventions):
         logits = interventions.interchange(network, base, {site: source})
