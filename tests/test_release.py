@@ -1,0 +1,191 @@
+"""The student edition holds no answers, loses none of a user's files, and works by itself."""
+
+import json
+import shutil
+import tomllib
+
+import pytest
+
+from drafts import INTERVENTIONS, explainlab, with_body
+from environments import build_wheel, make_environment
+from explainlab.course import Assignment, assignments
+from explainlab.errors import ExplainlabError
+from explainlab_staff import EDITION
+from explainlab_staff.audit.catalogue import read_catalogue
+from explainlab_staff.release import release
+from explainlab_staff.templates import SOLUTION, read_reference
+
+pytestmark = pytest.mark.xdist_group("release")
+
+
+def contents(folder):
+    files = [file for file in folder.rglob("*") if file.is_file()]
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+
+
+def squeezed(text):
+    return "".join(text.split())
+
+
+def released(folder):
+    return [path.stem for path in sorted(folder.glob("explainlab/_data/student_templates/*"))]
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    release(folder)
+    return contents(folder)
+
+
+@pytest.fixture(scope="module")
+def student(tmp_path_factory):
+    """An environment whose full edition made a release, which was then installed over it."""
+    folder = tmp_path_factory.mktemp("student")
+    environment = make_environment(folder)
+    environment.install(build_wheel(folder))
+    staff = environment.packages / "explainlab_staff"
+    environment.run("python", "-m", "compileall", "-q", staff / "checks", staff / "_data")
+    environment.run("explainlab", "release", "edition", "--assignment", "iia")
+    environment.install(folder / "edition")
+    environment.run("explainlab", "start", "work")
+    return environment
+
+
+def test_only_source_and_lessons_are_released(whole):
+    packages = {name.partition("/")[0] for name in whole if "/" in name}
+    assert packages == {"explainlab", "explainlab_kit"}
+    assert {name.rpartition(".")[2] for name in whole if "/" in name} == {
+        *("py", "typed", "toml", "ipynb")
+    }
+    assert "entry-points" not in tomllib.loads(whole["pyproject.toml"].decode())["project"]
+    assert b"MIT" in whole["LICENSE"]
+
+
+@pytest.mark.parametrize("assignment", assignments().values(), ids=list(assignments()))
+def test_no_answer_is_released(whole, assignment):
+    secrets = [block[2] for block in SOLUTION.finditer(read_reference(assignment))]
+    for entries in read_catalogue(assignment).values():
+        secrets += [each.body or each.source for each in (*entries.mistakes, *entries.variants)]
+    secrets.append((EDITION.hidden_checks / assignment.public_checks.name).read_text("utf-8"))
+    texts = {}
+    for name, data in whole.items():
+        if name.endswith(".ipynb"):
+            texts[name] = squeezed("".join("".join(c["source"]) for c in json.loads(data)["cells"]))
+        elif not name.endswith("assignment.toml"):  # A last hint is nearly the code, on purpose.
+            texts[name] = squeezed(data.decode())
+    for secret in {text for text in map(squeezed, secrets) if len(text) > 20}:
+        assert not [name for name, text in texts.items() if secret in text], secret
+
+
+@pytest.mark.parametrize("assignment", assignments().values(), ids=list(assignments()))
+def test_manifests_survive_the_release(whole, assignment):
+    manifest = whole[f"explainlab/_data/assignments/{assignment.stem}/assignment.toml"]
+    fields = tomllib.loads(manifest.decode())
+    assert Assignment(name=assignment.name, stem=assignment.stem, **fields) == assignment
+
+
+def test_a_chosen_assignment_brings_its_foundations_and_nothing_later(tmp_path):
+    release(tmp_path, ["iit"])
+    assert released(tmp_path) == ["iia", "iit", "interventions"]
+    checks = {path.name for path in tmp_path.glob("explainlab/checks/*")}
+    assert {"test_iit.py", "iit_cases.py", "probing.py"} <= checks
+    assert not [name for name in checks if "das" in name or "gef" in name]
+
+
+def test_work_left_in_the_checkout_is_not_released(tmp_path, monkeypatch):
+    shutil.copytree(INTERVENTIONS.folder, tmp_path / "assignments" / INTERVENTIONS.stem)
+    monkeypatch.setattr("explainlab.course.ROOT", tmp_path)
+    monkeypatch.setattr("explainlab.course.TEMPLATES", EDITION.reference)
+    lesson = json.loads(INTERVENTIONS.lesson.read_bytes())
+    cell = next(cell for cell in lesson["cells"] if cell["cell_type"] == "code")
+    cell["outputs"] = [{"output_type": "stream", "name": "stdout", "text": "left by a run"}]
+    INTERVENTIONS.lesson.write_text(json.dumps(lesson))
+    release(tmp_path / "edition", ["interventions"])
+    everything = b"".join(contents(tmp_path / "edition").values())
+    assert b"left by a run" not in everything
+    assert b"BEGIN SOLUTION" not in everything
+
+
+def test_a_course_gives_its_points_and_nothing_private(tmp_path):
+    (tmp_path / "private.py").write_text("# a private check")
+    (tmp_path / "course.toml").write_text(
+        'format = 1\nseed = 918273645\n[assignments.interventions]\nchecks = ["private.py"]\n'
+        "exercises.concepts.points = 12.5\n"
+    )
+    edition = tmp_path / "edition"
+    finished = explainlab("release", edition, "--assignment", "interventions", "--course", tmp_path)
+    assert finished.returncode == 0, finished.stderr
+    (manifest,) = edition.rglob("assignment.toml")
+    assert tomllib.loads(manifest.read_text("utf-8"))["exercises"][-1]["points"] == 12.5
+    everything = b"".join(contents(edition).values())
+    assert not [s for s in (b"918273645", b"private.py", b"a private check") if s in everything]
+
+
+def test_a_later_release_replaces_an_earlier_one(tmp_path):
+    (tmp_path / ".git").mkdir()
+    release(tmp_path, ["iia"])
+    (tmp_path / "syllabus.md").write_text("Week 1")
+    release(tmp_path, ["interventions"])
+    assert released(tmp_path) == ["interventions"]
+    assert (tmp_path / "syllabus.md").read_text() == "Week 1"
+
+
+@pytest.mark.parametrize(
+    ("name", "after_a_release"),
+    [("notes.txt", False), ("README.md", False), ("README.md", True), ("explainlab/x.py", True)],
+)
+def test_a_users_file_stops_the_release(tmp_path, name, after_a_release):
+    if after_a_release:
+        release(tmp_path, ["interventions"])
+    (tmp_path / name).write_text("mine")
+    before = contents(tmp_path)
+    with pytest.raises(ExplainlabError, match=name):
+        release(tmp_path, ["iia"])
+    assert contents(tmp_path) == before
+
+
+def test_wrong_calls_are_named_and_write_nothing(tmp_path):
+    with pytest.raises(ExplainlabError, match="Did you mean iit"):
+        release(tmp_path / "edition", ["iitt"])
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "file").touch()
+    with pytest.raises(ExplainlabError, match="is a file"):
+        release(tmp_path / "file", ["interventions"])
+
+
+def test_a_wheel_releases_what_the_checkout_does(student, tmp_path):
+    release(tmp_path, ["iia"])
+    ours, theirs = contents(tmp_path), contents(student.folder.parent / "edition")
+    assert ours.keys() == theirs.keys()
+    assert [name for name in ours if "/" in name and ours[name] != theirs[name]] == []
+
+
+def test_installing_over_the_full_edition_leaves_no_answers(student):
+    assert not list(student.packages.glob("explainlab_staff*"))
+    assert "release" not in student.run("explainlab", "--help")
+    told = student.run("explainlab", "solution", "interventions.interchange", status=2)
+    assert "student edition" in told
+
+
+def test_public_checks_work_and_say_what_blocks_them(student):
+    work = student.folder.parent / "work"
+    (work / "interventions.py").write_text(with_body("run_causal_model", "return {}"), "utf-8")
+    printed = student.run("explainlab", "check", "interventions", "--dir", work, "--json", status=1)
+    wrong, blocked, *others = json.loads(printed)[0]["exercises"]
+    assert (wrong["status"], blocked["status"]) == ("failed", "blocked")
+    assert "Blocked by run_causal_model" in blocked["message"]
+    assert {each["status"] for each in others} == {"passed"}
+    assert not [check for each in others for check in each["checks"] if check["hidden"]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", assignments())
+def test_each_assignment_passes_when_released_alone(tmp_path, name):
+    release(tmp_path / "edition", [name])
+    environment = make_environment(tmp_path)
+    environment.install(tmp_path / "edition")
+    (tmp_path / "work").mkdir()
+    for each in released(tmp_path / "edition"):
+        shutil.copy(EDITION.reference / f"{each}.py", tmp_path / "work")
+    environment.run("explainlab", "check", name, "--dir", "work")
