@@ -166,21 +166,24 @@ def _write(folder: Path, files: Files) -> None:
         raise ExplainlabError(f"{folder} is a file. Name a folder.")
     earlier = _read_record(folder / _RECORD).files
     digests = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-    present = [file.relative_to(folder).as_posix() for file in _visible_files(folder)]
-    for name in present:
+    withdrawn = []
+    for file in _visible_files(folder):
+        name = file.relative_to(folder).as_posix()
         if name in earlier or name in files:
-            digest = hashlib.sha256((folder / name).read_bytes()).hexdigest()
+            digest = hashlib.sha256(file.read_bytes()).hexdigest()
             is_theirs = digest not in (earlier.get(name), digests.get(name))
         else:
             # Whatever lies inside the packages would be installed, and so handed out.
             is_theirs = not earlier or name.startswith(("explainlab/", "explainlab_kit/"))
         if is_theirs:
             raise ExplainlabError(
-                f"{folder / name} is not as a release wrote it, so nothing was written. "
+                f"{file} is yours, or was edited after a release, so nothing was written. "
                 "Move it away, or name a new folder."
             )
-    for name in set(present) & (earlier.keys() - files.keys()):
-        (folder / name).unlink()
+        if name in earlier and name not in files:
+            withdrawn.append(file)
+    for file in withdrawn:
+        file.unlink()
     for name, data in files.items():
         write_atomically(folder / name, data)
     write_atomically(folder / _RECORD, _Record(files=digests).model_dump_json(indent=1))

@@ -1,0 +1,142 @@
+"""Grading a class: against Otter, at ten times the size, and within Gradescope's memory."""
+
+import csv
+import json
+import shutil
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from random import Random
+
+from figures import Bench, Figure
+from measuring import EXPLAINLAB, HAS_MEMORY, OTTER, BenchmarkError, Run, measure
+from plain_otter import plain_autograder
+
+from explainlab.course import Assignment, find_assignment
+from explainlab_staff import EDITION
+from explainlab_staff.audit.catalogue import Variant, read_catalogue
+from explainlab_staff.templates import read_reference
+
+_NAME = "interventions"
+_GRADESCOPE_MEGABYTES = 768
+_STUB = Variant(name="not started", body="raise NotImplementedError")
+
+
+def throughput(bench: Bench) -> Iterator[Figure]:
+    assignment = find_assignment(_NAME)
+    modules = _write_class(bench.folder / "class", assignment, bench.class_size)
+    seconds = _grade(bench, bench.folder / "class").seconds / len(modules)
+    with (bench.folder / "class-grades" / "grades.csv").open(encoding="utf-8-sig") as file:
+        scores = {row["student_id"]: float(row["score"]) for row in csv.DictReader(file)}
+    sample = modules[: bench.otter_sample]
+    ours, plain = _autograder(bench, _NAME), plain_autograder(bench.folder / "plain", assignment)
+    full = sum(exercise.points for exercise in assignment.exercises)
+    for label, autograder in {"our zip": ours, "a plain autograder": plain}.items():
+        theirs, totals = _otter_run(bench, autograder, sample)
+        for module, total in zip(sample, totals, strict=True):
+            score = scores[module.parent.name]
+            # Plain Otter charges for a bug twice, so only its full marks are comparable.
+            agrees = total == score if autograder == ours else (total == full) == (score == full)
+            if not agrees:
+                raise BenchmarkError(f"Otter with {label} gave {total}, and `grade` gave {score}.")
+        yield Figure(
+            f"throughput of `grade` over `otter run` with {label}",
+            f"{theirs:.3g} s each of {len(sample)} / {seconds:.3g} s each of {len(modules)}",
+            theirs / seconds,
+            target=10,
+            goal=30,
+            at_least=True,
+        )
+
+
+def scale(bench: Bench) -> Iterator[Figure]:
+    few, many = bench.class_size, 10 * bench.class_size
+    runs = []
+    for size in (few, many):
+        _write_class(bench.folder / str(size), find_assignment(_NAME), size)
+        runs.append(_grade(bench, bench.folder / str(size), sample_every=0.25))
+    small, large = runs
+    before, after = small.seconds / few, large.seconds / many
+    growth = f"{many:,} submissions over {few:,}"
+    yield Figure(f"time for each, {growth}", f"{after:.3g} s / {before:.3g} s", after / before, 1.2)
+    if HAS_MEMORY:
+        detail = f"{large.megabytes:.0f} MB / {small.megabytes:.0f} MB"
+        yield Figure(f"peak memory, {growth}", detail, large.megabytes / small.megabytes, 1.2)
+
+
+def memory(bench: Bench) -> Iterator[Figure]:
+    """The reference, through the zip's run_otter.py, as Gradescope starts it."""
+    if not HAS_MEMORY:
+        raise BenchmarkError("Measuring memory needs Linux.")
+    for name in bench.assignments:
+        folder = bench.folder / name
+        shutil.unpack_archive(_autograder(bench, name), folder / "source")
+        for part in ("submission", "results"):
+            (folder / part).mkdir()
+        shutil.copy(EDITION.reference / f"{name}.py", folder / "submission")
+        run = measure([sys.executable, "source/run_otter.py"], folder, sample_every=0.1)
+        if _total(folder / "results") != sum(e.points for e in find_assignment(name).exercises):
+            raise BenchmarkError(f"The reference of {name} lost points.\n{run.output}")
+        detail = f"{run.with_libraries:.0f} MB with library code, {run.seconds:.0f} s"
+        yield Figure(
+            f"MB on Gradescope's route, {name}", detail, run.megabytes, _GRADESCOPE_MEGABYTES
+        )
+
+
+def _write_class(folder: Path, assignment: Assignment, size: int) -> list[Path]:
+    """Distinct sample submissions. None loops for ever, since plain Otter would never finish.
+
+    A fifth of the students stop early. Of the exercises that were tried, 15% have a known
+    mistake, and the others are the reference or a correct variant.
+    """
+    rng, catalogue = Random(0), read_catalogue(assignment)
+    sources: dict[str, None] = {}
+    while len(sources) < size:
+        source, count = read_reference(assignment), len(catalogue)
+        tried = rng.randrange(count // 2, count) if rng.random() < 0.2 else count
+        for number, (name, entries) in enumerate(catalogue.items()):
+            versions: Sequence[Variant | None] = [None, *entries.variants]
+            if number >= tried:
+                versions = [_STUB]
+            elif rng.random() < 0.15:
+                versions = entries.mistakes
+            if version := rng.choice(versions):
+                source = version.apply(source, name)
+        sources[source] = None
+    modules = [folder / f"sample{number:04}" / assignment.template.name for number in range(size)]
+    for module, source in zip(modules, sources, strict=True):
+        module.parent.mkdir(parents=True)
+        module.write_text(source, encoding="utf-8")
+    return modules
+
+
+def _grade(bench: Bench, folder: Path, sample_every: float | None = None) -> Run:
+    options = ["--out", f"{folder}-grades", "--jobs", str(bench.jobs)]
+    return measure([*EXPLAINLAB, "grade", _NAME, folder, *options], bench.folder, sample_every)
+
+
+def _autograder(bench: Bench, name: str) -> Path:
+    measure([*EXPLAINLAB, "otter", name, "--out", f"{name}.zip"], bench.folder)
+    return bench.folder / f"{name}.zip"
+
+
+def _otter_run(bench: Bench, autograder: Path, modules: list[Path]) -> tuple[float, list[float]]:
+    """The time for each and the scores, with as many at once as `grade` has jobs."""
+
+    def run(module: Path) -> float:
+        out = bench.folder / f"otter-{autograder.stem}" / module.parent.name
+        out.mkdir(parents=True)
+        measure([*OTTER, "run", module, "-a", autograder], out)
+        return _total(out)
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(bench.jobs) as pool:
+        totals = list(pool.map(run, modules))
+    return (time.perf_counter() - began) / len(modules), totals
+
+
+def _total(folder: Path) -> float:
+    tests = json.loads((folder / "results.json").read_bytes())["tests"]
+    return round(sum(test.get("score", 0) for test in tests), 2)

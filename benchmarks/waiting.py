@@ -1,0 +1,68 @@
+"""How long one learner waits, as a ratio to a bare `import torch`."""
+
+import json
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from figures import Bench, Figure, against_torch
+from measuring import EXPLAINLAB, BenchmarkError, measure
+
+import explainlab
+from explainlab.course import find_assignment
+from explainlab_staff import EDITION
+from explainlab_staff.audit.catalogue import Variant
+from explainlab_staff.templates import read_reference
+
+_CHECK_TARGETS = {"iit": 12, "das": 12, "das_lm": 12, "attention": 20, "gef": 20, "gef_text": 20}
+
+
+def cold(bench: Bench) -> Iterator[Figure]:
+    seconds = median(_check(bench, "interventions") for _ in range(bench.repeats))
+    yield against_torch(bench, "cold `check interventions`", seconds, 3, 1.5)
+
+
+def checks(bench: Bench) -> Iterator[Figure]:
+    for name in bench.assignments:
+        seconds = _check(bench, name)
+        yield against_torch(bench, f"all checks of {name}", seconds, _CHECK_TARGETS.get(name))
+
+
+def warm(bench: Bench) -> Iterator[Figure]:
+    """A notebook's `check`, each time after an edit that gives the exercise new bytecode."""
+    assignment, folder = find_assignment("interventions"), _solved_workspace(bench)
+    explainlab.check(assignment.name, folder)
+    times: dict[str, list[float]] = {name: [] for name in assignment.names}
+    for attempt in range(bench.repeats):
+        edit = Variant(name="edit", edits=(("# BEGIN SOLUTION", f"attempt = {attempt}"),))
+        for name in assignment.names:
+            source = edit.apply(read_reference(assignment), name)
+            (folder / assignment.template.name).write_text(source, encoding="utf-8")
+            began = time.perf_counter()
+            checked = explainlab.check(f"{assignment.name}.{name}", folder)
+            times[name].append(time.perf_counter() - began)
+            if not checked.passed:
+                raise BenchmarkError(repr(checked))
+    seconds = {name: median(each) for name, each in times.items()}
+    slowest = max(seconds, key=seconds.__getitem__)
+    yield against_torch(bench, "warm recheck, median exercise", median(seconds.values()), 0.3, 0.1)
+    yield against_torch(bench, f"warm recheck, slowest ({slowest})", seconds[slowest], 0.3, 0.1)
+
+
+def equality(bench: Bench) -> Iterator[Figure]:
+    command = [*EXPLAINLAB, "reproduce", "equality", "--json"]
+    runs = [json.loads(measure(command, bench.folder).output) for _ in range(bench.repeats)]
+    yield against_torch(bench, "`reproduce equality`", median(run["seconds"] for run in runs), 3)
+
+
+def _check(bench: Bench, name: str) -> float:
+    return measure([*EXPLAINLAB, "check", name], _solved_workspace(bench)).seconds
+
+
+def _solved_workspace(bench: Bench) -> Path:
+    """Made afresh, so that nothing is remembered from an earlier check."""
+    folder = bench.folder / "workspace"
+    shutil.rmtree(folder, ignore_errors=True)
+    return shutil.copytree(EDITION.reference, folder, ignore=shutil.ignore_patterns(".*"))
