@@ -29,3 +29,18 @@ def browser():
         chromium = playwright.chromium.launch(executable_path=path, args=_OFFLINE)
         yield chromium
         chromium.close()
+
+
+@pytest.fixture(scope="session")
+def first_class(tmp_path_factory):
+    # Imported here, so that other tests do not wait for the course to be read.
+    from classes import Classroom
+
+    return Classroom.grade_first(tmp_path_factory.mktemp("first-class"))
+
+
+@pytest.fixture
+def classroom(first_class, tmp_path):
+    from classes import Classroom
+
+    return Classroom(first_class, tmp_path)

@@ -142,7 +142,11 @@ def show_outcome(outcome: Outcome) -> None:
     lines += ["", f"Gradebook   {out / GRADES}", f"Class page  {out / INDEX}"]
     lines.append(f"Feedback    {out / 'feedback'}")
     if book := outcome.gradebook:
-        scale = f", out of {number(book.out_of)}" if book.out_of else ""
+        scale = (
+            f", out of {number(book.out_of)}"
+            if book.out_of
+            else ", not scaled: it gives no maximum"
+        )
         lines.append(f"To upload   {out / GRADEBOOK} (column {book.column_name!r}{scale})")
     for path in outcome.folder.rescued:
         lines.append(f"Your edits are kept in {path}. To make one last, use adjustments.csv.")
@@ -161,10 +165,11 @@ def _students(export: Export, request: Request, book: Gradebook | None) -> list[
     for student in students:
         if request.course.due and student.handed_in:
             student.late |= student.handed_in > request.course.due
-    if request.roster:
-        students = enrol(students, read_roster(request.roster))
     if book:
         students = enrol(students, book.roster)
+        students = [s if s.unlisted else replace(s, gradebook_id=s.id) for s in students]
+    if request.roster:
+        students = enrol(students, read_roster(request.roster))
     return sorted(
         students, key=lambda student: re.sub(r"\d+", lambda n: n[0].zfill(20), student.id)
     )

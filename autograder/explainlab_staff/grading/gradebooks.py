@@ -56,11 +56,11 @@ class Gradebook:
     def filled(self, results: ClassResults) -> bytes:
         """The file with the scores in. Where there is none to give, the cell stays as it was."""
         rows = [list(cells) for cells in self.roster.table.rows]
-        people = Directory(((r.student.id, *r.student.aliases), r) for r in results.rows)
+        people = Directory(([row.student.gradebook_id], row) for row in results.rows)
         scale = self.out_of / results.max_score if self.out_of and results.max_score else 1
         commas = any(re.fullmatch(r"\d+,\d\d?", cell) for cells in rows for cell in cells)
         for member in self.roster.members:
-            row = people.find(member.ids[0]) or people.find(*member.ids)
+            row = people.find(member.id)
             # A student who is absent from this download may be in another section's.
             if row and row.score is not None and (row.status != "missing" or row.adjusted):
                 score = number(row.score * scale)
@@ -71,20 +71,26 @@ class Gradebook:
 def read_gradebook(path: Path, assignment: Assignment, column: str | None) -> Gradebook:
     roster = read_roster(path)
     table = roster.table
+    listed = {member.row for member in roster.members}
     if roster.is_moodle:
-        index = table.find([], column) if column else _moodle_column(table)
-        limits = [cells[index + 1] for cells in table.rows if index and index + 1 < len(cells)]
+        rows = [table.rows[row] for row in sorted(listed)]
+        index = table.find(["grade"], column)
+        index = _moodle_column(table, rows) if index is None else index
+        most = table.find(["maximum grade"])
+        most = index + 1 if most is None else most
+        limits = [cells[most] for cells in rows if most < len(cells)]
     else:
         index = _canvas_column(table, assignment, column)
-        limits = [c[index] for c in table.rows if "pointspossible" in map(name_key, c)]
-    assert index is not None
+        # "Points Possible" may be translated. It is a row without an id, above the students.
+        limits = [cells[index] for cells in table.rows[: min(listed, default=0)]]
+        limits += [c[index] for c in table.rows if "pointspossible" in map(name_key, c)]
     raw = path.read_bytes()
     # Course sites read UTF-8, and Excel needs the mark to see that it is.
     is_plain = raw == raw.decode(errors="ignore").encode() and not raw.startswith(codecs.BOM_UTF8)
     width = len(table.header) - 1
     lines = raw.splitlines()[: table.lines[0]]
     separator = next((s for s in ";\t" if any(x.count(s.encode()) >= width for x in lines)), ",")
-    out_of = as_number(limits[0]) if limits else None
+    out_of = next(filter(None, map(as_number, limits)), None)
     return Gradebook(roster, index, out_of, separator, "utf-8" if is_plain else "utf-8-sig")
 
 
@@ -115,11 +121,11 @@ def _named_in(title: str) -> str:
     return max((name for name in assignments() if f"_{name}_" in words), key=len, default="")
 
 
-def _moodle_column(table: Table) -> int:
+def _moodle_column(table: Table, rows: list[Sequence[str]]) -> int:
     """The grade stands before the maximum grade, which is the same number in every row."""
     for index in reversed(range(1, len(table.header) - 1)):
-        limits = {as_number(cells[index + 1]) for cells in table.rows}
-        grades = [cells[index] for cells in table.rows if cells[index] not in ("", "-")]
+        limits = {as_number(cells[index + 1]) for cells in rows}
+        grades = [cells[index] for cells in rows if cells[index] not in ("", "-")]
         if len(limits) == 1 and limits.pop() and None not in map(as_number, grades):
             return index
     raise ExplainlabError(

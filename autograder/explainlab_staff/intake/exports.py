@@ -38,6 +38,8 @@ class Student:
     handed_in: datetime | None = None
     aliases: tuple[str, ...] = ()
     """Other ids of the same person: a login, an email address."""
+    gradebook_id: str = ""
+    """Their id in the gradebook to fill in, if they are in one."""
     doubts: tuple[str, ...] = ()
     missing: bool = False
     """On the roster, and handed in nothing."""

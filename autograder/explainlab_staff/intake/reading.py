@@ -1,5 +1,6 @@
 """Decides which of a student's files is their work, or says why none can be graded."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from explainlab.course import Assignment
-from explainlab.engine.statements import definitions
+from explainlab.engine.statements import definitions, split
 from explainlab.engine.submission import file_of
 from explainlab.errors import ExplainlabError
 from explainlab_staff.intake.candidates import Candidate, find_candidates, original_name
@@ -133,7 +134,12 @@ def _without_work(
 def _origin(work: Candidate) -> list[str]:
     file = file_of(work.assignment.name)
     if work.is_notebook:
-        return [f"The cells of {work.file.path} were joined, and graded as {file}."]
+        lines = work.file.text.split("\n")
+        broken = [re.search(r"line (\d+)", s.error) for s in split(work.file.text, file)]
+        return [f"The cells of {work.file.path} were joined, and graded as {file}."] + [
+            f"Line {line} of the joined cells is: {lines[line - 1].strip()[:200]}"
+            for line in [int(match[1]) for match in broken if match][:5]
+        ]
     return [f"{work.file.path} was graded as {file}."] if work.file.name != file else []
 
 

@@ -1,13 +1,14 @@
 """Reads a roster or a course site's gradebook, and matches students to its rows."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from explainlab.errors import ExplainlabError
-from explainlab_kit.data.tables import Table, name_key, read_table
+from explainlab_kit.data.tables import Table, read_table
 from explainlab_staff.intake.exports import Student
 
 ID_COLUMNS = ("student_id", "id", "sid", "identifier", "user id", "student number")
@@ -15,7 +16,7 @@ _OTHER_IDS = ("sis user id", "sis login id", "id number", "username", "login", "
 _OTHER_IDS += ("email", "email address")
 _NAMES = ("name", "full name", "student", "student name")
 # "Participant 12", in any language.
-_PARTICIPANT = re.compile(r"[^\W\d_][^\d@]*?(\d+)")
+_PARTICIPANT = re.compile(r"([^\W\d_][^\d@]{2,})(\d+)")
 
 T = TypeVar("T")
 
@@ -23,10 +24,18 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Member:
     ids: tuple[str, ...]
-    """The main one first."""
+    """One for each column of ids, the main one first. Some may be blank."""
     name: str
     row: int
     late: bool = False
+
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        return tuple(filter(None, self.ids))
+
+    @property
+    def id(self) -> str:
+        return self.aliases[0]
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ class Directory(Generic[T]):
                 self._tiers[2].setdefault(key, []).append(person)
 
     def find(self, *ids: str) -> T | None:
-        for each in ids:
+        for each in filter(None, ids):
             for tier, key in zip(self._tiers, (each, id_key(each), id_key(each)), strict=True):
                 if key in tier:
                     return tier[key][0] if len(tier[key]) == 1 else None
@@ -81,69 +90,88 @@ def read_roster(path: Path) -> Roster:
         names = [table.find(["first name"]), table.find(["last name", "surname"])]
     members = []
     for row, cells in enumerate(table.rows):
-        ids = tuple(cells[column].lstrip("'") for column in columns if cells[column])
+        ids = tuple(cells[column].lstrip("'") for column in columns)
         name = " ".join(cells[column] for column in names if column is not None)
-        if ids and re.fullmatch(r"\d[.,]\d+E\+\d+", ids[0]):
+        if re.fullmatch(r"\d[.,]\d+E\+\d+", ids[0]):
             raise ExplainlabError(
                 f"{table.name}, line {table.lines[row]}: a spreadsheet has rounded the id to "
                 f"{ids[0]}. Export the file again, and keep that column as text."
             )
-        if ids:
+        if any(ids):
             members.append(Member(ids, name, row))
     return Roster(table, members, is_moodle=False)
 
 
 def enrol(students: list[Student], roster: Roster) -> list[Student]:
     """The students with what the roster knows of them, and those who handed in nothing."""
-    members = list({member.ids[0]: member for member in reversed(roster.members)}.values())
-    directory = Directory((member.ids, member) for member in members)
+    members = list({member.id: member for member in reversed(roster.members)}.values())
+    directory = _directory(members, students)
     found: dict[Member, Student] = {}
     unlisted = []
     for student in students:
         member = directory.find(student.id, *student.aliases)
         if member is None:
-            unlisted.append(replace(student, unlisted=True))
+            unlisted.append(replace(student, unlisted=not student.missing))
             continue
         if other := found.get(member):
             apart = [replace(item, path=f"{student.id}/{item.path}") for item in student.items]
-            student = replace(other, items=other.items + apart, late=other.late or student.late)
+            student = replace(
+                student if other.missing else other,
+                items=other.items + apart,
+                late=other.late or student.late,
+            )
         # The submission's spelling still has the zeros that a spreadsheet drops.
-        same = id_key(student.id) == id_key(member.ids[0])
         found[member] = replace(
             student,
-            id=max(student.id, member.ids[0], key=len) if same else member.ids[0],
+            id=student.id if id_key(student.id) == id_key(member.id) else member.id,
             name=member.name or student.name,
             late=student.late or member.late,
-            aliases=(*member.ids, student.id, *student.aliases),
+            aliases=(*member.aliases, student.id, *student.aliases),
         )
-    if students and not found:
+    if not found:
         raise ExplainlabError(
             f"No submission matches {roster.table.name}. The submissions have ids such as "
-            f"{students[0].id!r}, and that file has {members[0].ids[0] if members else ''!r}."
+            f"{students[0].id!r}, and that file has {members[0].id if members else ''!r}."
         )
     absent = [member for member in members if member not in found]
-    missing = [Student(m.ids[0], m.name, aliases=m.ids[1:], missing=True) for m in absent]
+    missing = [Student(m.id, m.name, aliases=m.aliases, missing=True) for m in absent]
     return [*found.values(), *unlisted, *missing]
+
+
+def _directory(members: list[Member], students: list[Student]) -> Directory[Member]:
+    """One student's site id may be another's student number, so the best column goes first."""
+    keys = {id_key(student.id) for student in students}
+    hits = Counter(
+        column for m in members for column, each in enumerate(m.ids) if id_key(each) in keys
+    )
+    best = max(sorted(hits), key=hits.__getitem__, default=0)
+    return Directory(((member.ids[best], *member.aliases), member) for member in members)
 
 
 def _as_worksheet(table: Table) -> Roster | None:
     """Moodle's grading worksheet. Its headers are translated, so its shape gives it away."""
-    matches = [_PARTICIPANT.fullmatch(cells[0]) for cells in table.rows]
-    start = next((row for row, match in enumerate(matches) if match), 0)
-    labels = {match[0].removesuffix(match[1]) if match else "" for match in matches[start:]}
-    header = table.header if table.has_header else table.rows[start - 1]
-    is_ours = name_key(header[0]) in map(name_key, [*ID_COLUMNS[:3], *_OTHER_IDS, *_NAMES])
-    is_wordy = len(labels) == 1 and len(min(labels)) > 2
-    if not is_wordy or len(header) < 2 or not (table.has_header or start):
+    column = table.find(["identifier"]) or 0
+    matches = {
+        row: match
+        for row, cells in enumerate(table.rows)
+        if (match := _PARTICIPANT.fullmatch(cells[column]))
+    }
+    if len({match[1] for match in matches.values()}) != 1 or 2 * len(matches) < len(table.rows):
         return None
-    # "ID" heads the worksheet in some languages, and "user12" is an id in its own right.
-    if is_ours and not (name_key(header[0]) == "id" and len(header) > 5):
+    start = 0 if table.has_header else min(matches)
+    header = table.rows[start - 1] if start else table.header
+    # In a roster, "user12" is an id in its own right, and "Group 3" is none.
+    if len(header) < 5 or table.find([*ID_COLUMNS[:1], "sid", "sis user id"]) is not None:
         return None
-    table = replace(table, header=header, rows=table.rows[start:], lines=table.lines[start:])
+    if not (table.has_header or start) or len({m[2] for m in matches.values()}) < len(matches):
+        return None
+    name = table.find(["full name"])
     members = []
-    for row, (cells, match) in enumerate(zip(table.rows, matches[start:], strict=True)):
-        assert match
-        emails = [cell for cell in cells if re.fullmatch(r"\S+@\S+", cell)]
-        late = any(re.match(r"Submitted .* late\b", cell) for cell in cells[2:])
-        members.append(Member((match[1], cells[0], *emails), cells[1], row, late))
+    for row, match in matches.items():
+        cells = table.rows[row]
+        email = next((cell for cell in cells if re.fullmatch(r"\S+@\S+", cell)), "")
+        late = any(re.match(r"Submitted .* late\b", cell) for cell in cells)
+        full_name = cells[1 if name is None else name]
+        members.append(Member((match[2], match[0], email), full_name, row - start, late))
+    table = replace(table, header=header, rows=table.rows[start:], lines=table.lines[start:])
     return Roster(table, members, is_moodle=True)

@@ -1,0 +1,89 @@
+"""Builds sample classes for tests, and grades them."""
+
+import csv
+import io
+import json
+import shutil
+import zipfile
+
+from drafts import INTERVENTIONS, SOLVED, TEMPLATE, with_mistake
+from explainlab.engine.statements import definitions, split, text_of
+from explainlab_staff.grading.command import grade
+
+MODULE = "interventions.py"
+FULL = sum(exercise.points for exercise in INTERVENTIONS.exercises)
+WRONG = with_mistake("run_causal_model", "overwrites after the loop")
+IMPORTS = "".join(text_of(s, SOLVED) for s in split(SOLVED, MODULE) if s.kind == "import")
+
+
+def cells_of(source):
+    return [text_of(statement, source) for statement in definitions(source, MODULE).values()]
+
+
+def notebook(*sources, kernel="python3"):
+    cells = [
+        {"cell_type": "code", "source": text.splitlines(True), "metadata": {}, "outputs": []}
+        for text in sources
+    ]
+    cells.insert(0, {"cell_type": "markdown", "source": "def concepts(): is prose here"})
+    metadata = {"kernelspec": {"name": kernel, "display_name": kernel}}
+    return json.dumps({"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 4})
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def write(folder, files):
+    """Write text, bytes or a dict of more files under each name, and return the folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, dict):
+            write(path, content)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def read_csv(path, **options):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file, **options))
+
+
+def rows_in(out):
+    return {row["student_id"]: row for row in read_csv(out / "grades.csv")}
+
+
+def run_grade(submissions, out, **options):
+    grade("interventions", submissions, out, **{"jobs": 1, **options})
+    return rows_in(out)
+
+
+class Classroom:
+    """Grades classes of SOLVED, WRONG and TEMPLATE at once, from the results of a first class."""
+
+    def __init__(self, first, folder):
+        self.folder, self.out = folder, folder / "out"
+        shutil.copytree(first / ".explainlab" / "results", self.out / ".explainlab" / "results")
+        self.wrong = rows_in(first)["wrong"]["score"]
+
+    @staticmethod
+    def grade_first(folder):
+        sources = {"solved": SOLVED, "wrong": WRONG, "untouched": TEMPLATE}
+        run_grade(write(folder / "in", {f"{k}.py": v for k, v in sources.items()}), folder / "out")
+        return folder / "out"
+
+    def file(self, name, content):
+        return write(self.folder, {name: content}) / name
+
+    def grade(self, files, **options):
+        """`files` is a folder as a dict, or a zip as bytes."""
+        shutil.rmtree(self.folder / "class", ignore_errors=True)
+        path = self.file("class" if isinstance(files, dict) else "class.zip", files)
+        return run_grade(path, self.out, **options)
