@@ -56,7 +56,8 @@ def _sst() -> Labelled:
 
 
 def _agnews() -> Labelled:
-    examples, notes = [], []
+    examples: list[Example] = []
+    notes: list[str] = []
     for part in ("train", "test"):
         file = fetch(DOWNLOADS[f"agnews {part}"])
         data = read_labelled(file, Columns(classes=WORLD_AND_BUSINESS))
