@@ -11,12 +11,14 @@ from hypothesis import strategies as st
 
 from classes import MODULE, WRONG, cells_of, notebook, zipped
 from drafts import INTERVENTIONS, SOLVED, TEMPLATE, with_body
+from explainlab.course import assignments
 from explainlab.engine.statements import definitions
 from explainlab_staff.grading.folder import file_names
 from explainlab_staff.intake.exports import sort_out
 from explainlab_staff.intake.listing import Item
 from explainlab_staff.intake.notebooks import without_magics
 from explainlab_staff.intake.reading import read_items, read_submission
+from explainlab_staff.templates import read_reference
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 WORDS = ["def ", "interchange", "(", ")", ":", "\n", "    ", '"""', "%%save ", "%%writefile "]
@@ -145,6 +147,23 @@ def test_rivals_that_differ_only_in_a_helper_are_ambiguous():
 
 def test_a_file_of_another_folder_does_not_shadow_a_library():
     assert list(read({MODULE: SOLVED, "old/torch.py": ""}).sources) == ["interventions"]
+
+
+def test_an_untouched_module_beside_a_document_is_flagged():
+    assert "answers.docx was not read" in read({MODULE: TEMPLATE, "answers.docx": ""}).doubts[0]
+
+
+@pytest.mark.parametrize("assignment", assignments().values(), ids=assignments())
+def test_each_assignment_is_found_among_the_others_whatever_their_names(assignment):
+    sources = map(read_reference, assignments().values())
+    reading = read_items([item(f"hw{n}.py", text) for n, text in enumerate(sources)], assignment)
+    assert reading.sources == {assignment.name: read_reference(assignment)}
+
+
+def test_the_lessons_own_cells_stay_out_of_saved_work():
+    saved = [f"%%save interventions\n{cell}" for cell in cells_of(SOLVED)]
+    reading = read({"a.ipynb": notebook(*saved, "from numpy import ndarray as Tensor")})
+    assert "ndarray" not in reading.sources["interventions"]
 
 
 def test_one_file_is_a_submission(tmp_path):

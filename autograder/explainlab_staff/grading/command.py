@@ -104,7 +104,9 @@ def grade_class(request: Request) -> Outcome:
     if request.out.resolve() == request.submissions.resolve():
         raise ExplainlabError("The results need a folder of their own. Name another with --out.")
     folder = GradeFolder(request.out, assignment.name)
-    book = request.gradebook and read_gradebook(request.gradebook, assignment, request.column)
+    book = None
+    if request.gradebook:
+        book = read_gradebook(request.gradebook, assignment, request.column)
     with open_export(request.submissions, skip=request.staff_paths) as export:
         students = _students(export, request, book)
         adjustments = {}
@@ -148,6 +150,8 @@ def show_outcome(outcome: Outcome) -> None:
             else ", not scaled: it gives no maximum"
         )
         lines.append(f"To upload   {out / GRADEBOOK} (column {book.column_name!r}{scale})")
+    elif (out / GRADEBOOK).exists():
+        lines.append(f"{out / GRADEBOOK} is from an earlier run. Give --gradebook to renew it.")
     for path in outcome.folder.rescued:
         lines.append(f"Your edits are kept in {path}. To make one last, use adjustments.csv.")
     console = make_console()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from explainlab.course import Assignment
 from explainlab.engine.feedback import faulted
+from explainlab.errors import ExplainlabError
 from explainlab.report import Report, make_report
 from explainlab_staff.course_file import Course
 from explainlab_staff.grading.adjustments import Adjustment
@@ -45,6 +46,8 @@ def mark(
             if not done:
                 return
             for future in done:
+                if future.cancelled():
+                    raise ExplainlabError("The cluster was lost. Run the command again to resume.")
                 key, error = running.pop(future), future.exception()
                 report = _fault(assignment, error) if error else future.result()
                 folder.remember(key, report)

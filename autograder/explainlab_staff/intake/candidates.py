@@ -10,6 +10,7 @@ from explainlab.engine.statements import Statement, split, text_of
 from explainlab.engine.submission import builds_on, file_of, follow_imports, is_unstarted
 from explainlab_staff.intake.notebooks import (
     as_module,
+    defined_names,
     looks_like_notebook,
     read_cells,
     written_files,
@@ -153,7 +154,7 @@ def _belongs(name: str, code: str, assignment: Assignment) -> bool:
     """Whether a file bears the assignment's name, or defines an exercise that no other has."""
     if original_name(name) == assignment.name:
         return True
-    defined = set(re.findall(r"^[ \t]*(?:def|class)[ \t]+(\w+)", code, re.MULTILINE))
+    defined = defined_names(code)
     others = [other for other in assignments().values() if other.name != assignment.name]
     own = defined.intersection(assignment.names).difference(*(other.names for other in others))
     # Another assignment's file may hold a pasted copy of an exercise or two.

@@ -35,6 +35,10 @@ class Item:
     """Higher for a later upload, if the course site tells."""
 
 
+def file_item(file: Path, path: str) -> Item:
+    return Item(path, file.stat().st_size, lambda: file.open("rb"))
+
+
 def list_folder(folder: Path, skip: Collection[Path] = ()) -> Iterator[Item]:
     pending = [(folder.resolve(), "")]
     while pending:
@@ -58,7 +62,7 @@ def list_folder(folder: Path, skip: Collection[Path] = ()) -> Iterator[Item]:
                 if not os.path.lexists(file / "pyvenv.cfg"):
                     pending.append((file, f"{path}/"))
             elif entry.is_file():
-                yield Item(path, entry.stat().st_size, partial(file.open, "rb"))
+                yield file_item(file, path)
 
 
 def list_zip(archive: zipfile.ZipFile) -> Iterator[Item]:

@@ -65,6 +65,11 @@ def read_cells(text: str) -> list[Cell]:
     return cells
 
 
+def defined_names(code: str) -> set[str]:
+    """The functions and classes in `code`, at a glance. Parsing every file would be slow."""
+    return set(re.findall(r"^[ \t]*(?:def|class)[ \t]+(\w+)", code, re.MULTILINE))
+
+
 def written_files(cells: list[Cell]) -> dict[str, str]:
     files: dict[str, str] = {}
     for cell in cells:
@@ -79,10 +84,13 @@ def as_module(cells: list[Cell], assignment: Assignment, own_files: set[str]) ->
     `own_files` are the written files that are the assignment's module.
     """
     written, texts = written_files(cells), []
+    plain = "\n".join(cell.code for cell in cells if not (cell.writes or cell.saves))
+    # If all the work was saved to the module, the other cells only try it out.
+    targets = {assignment.name, *[""] * bool(defined_names(plain) & set(assignment.names))}
     for cell in cells:
         if cell.writes in own_files and cell.writes in written:
             texts.append(written.pop(cell.writes))
-        elif not cell.writes and cell.saves in ("", assignment.name):
+        elif not cell.writes and cell.saves in targets:
             texts.append(without_magics(textwrap.dedent(cell.code)))
     file, template = file_of(assignment.name), read_template(assignment)
     # A statement between cells keeps a broken one from reading as part of the one above.

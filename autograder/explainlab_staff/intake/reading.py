@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -12,8 +11,11 @@ from explainlab.engine.statements import definitions, split
 from explainlab.engine.submission import file_of
 from explainlab.errors import ExplainlabError
 from explainlab_staff.intake.candidates import Candidate, find_candidates, original_name
-from explainlab_staff.intake.listing import Item, list_folder
+from explainlab_staff.intake.listing import Item, file_item, list_folder
 from explainlab_staff.intake.unpacking import Contents, RefusedError, unpack
+
+_DOCUMENT = re.compile(r"\.(pdf|docx?|txt|html|rar|7z)$", re.IGNORECASE)
+"""Files in which work may hide from us."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def read_submission(path: Path, assignment: Assignment) -> Reading:
         return read_items(list_folder(path), assignment)
     if not path.is_file():
         raise ExplainlabError(f"There is no file or folder {path}.")
-    return read_items([Item(path.name, path.stat().st_size, partial(path.open, "rb"))], assignment)
+    return read_items([file_item(path, path.name)], assignment)
 
 
 def read_items(items: Iterable[Item], assignment: Assignment, choice: str = "") -> Reading:
@@ -119,11 +121,13 @@ def _without_work(
         if definitions(candidate.file.text, file).keys() & set(assignment.names)
     ]
     if stubs and not contents.damaged:
+        causes += [f"{path} was not read." for path in contents.others if _DOCUMENT.search(path)]
         doubts = tuple(f"{stubs[0].file.path} is untouched, and {cause}" for cause in causes[:5])
         return Reading("read", stubs[0].sources, doubts=doubts)
     if contents.packed_for - {assignment.name}:
         causes.append(_packed_for_another(contents))
-    if code := [each.path for each in contents.files if each.text.strip()]:
+    code = [each.path for each in contents.files if each.text.strip()]
+    if code and not contents.damaged:
         causes.append(f"There is no work on {assignment.name} in {_listed(code)}.")
     if contents.others and not code:
         causes.append(f"Not a module, a notebook or a zip: {_listed(contents.others)}.")

@@ -12,8 +12,16 @@ from explainlab_kit.data.tables import Table, read_table
 from explainlab_staff.intake.exports import Student
 
 ID_COLUMNS = ("student_id", "id", "sid", "identifier", "user id", "student number")
-_OTHER_IDS = ("sis user id", "sis login id", "id number", "username", "login", "netid")
-_OTHER_IDS += ("email", "email address")
+_OTHER_IDS = (
+    "sis user id",
+    "sis login id",
+    "id number",
+    "username",
+    "login",
+    "netid",
+    "email",
+    "email address",
+)
 _NAMES = ("name", "full name", "student", "student name")
 # "Participant 12", in any language.
 _PARTICIPANT = re.compile(r"([^\W\d_][^\d@]{2,})(\d+)")
