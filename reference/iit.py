@@ -6,6 +6,9 @@ The lesson is 03_iit.ipynb. Check your work with `explainlab check iit`.
 for any task. Variables may depend on each other, and their sites may lie in different layers.
 `where_rows(mask, chosen, other)` is `torch.where` for a mask with one entry a row.
 
+Training calls the first four functions hundreds of times, on a thousand rows each. Work on whole
+batches: with a loop over rows it takes many minutes, and not seconds.
+
 You may assume that arguments are valid. The kit's `require_...` functions turn slips into clear
 errors, and calling them is optional. Only `train_iit` changes an argument.
 """

@@ -219,6 +219,14 @@ def test_a_prerequisite_that_only_the_student_calls_is_borrowed_too(grade):
     assert not_passed(grade(source)) == {"read_activation": "failed"}
 
 
+def test_a_prerequisite_that_is_right_but_slow_costs_nothing_in_training(grade, monkeypatch):
+    monkeypatch.setattr("explainlab.engine.grader._trains", lambda exercise: True)
+    slow = "import sys, time\nif sys._getframe(1).f_code.co_name == 'probe_r2':\n    time.sleep(9)"
+    report = grade(with_body("read_activation", slow + READ))
+    assert report.passed
+    assert results(report)["probe_r2"].borrowed == ("read_activation",)
+
+
 def test_two_exercises_cannot_each_lean_on_the_other(grade):
     source = with_body("read_activation", "return interchange(network, inputs, {site: inputs})")
     source = with_body("interchange", "return read_activation(network, base, None)", source)

@@ -168,9 +168,12 @@ def _numbers(value: Any) -> Tensor | None:
         return None
 
 
-def _contrast(expected: Any, got: Any, rtol: float, atol: float) -> tuple[Any, Any]:
+def _contrast(expected: Any, got: Any, rtol: float, atol: float) -> tuple[Any, ...]:
     """Both values if they are small, and otherwise the first place where they differ."""
     target, values = _numbers(expected), _numbers(got)
+    for label, wanted, found in _parts(expected, got) if target is None else ():
+        if not _matches(found, wanted, rtol, atol):
+            return tuple(f"{label}: {_show(each)}" for each in _contrast(wanted, found, rtol, atol))
     if target is None or values is None or target.shape != values.shape:
         return expected, got
     differing = (~torch.isclose(values, target, rtol, atol, equal_nan=True)).nonzero()
@@ -181,6 +184,16 @@ def _contrast(expected: Any, got: Any, rtol: float, atol: float) -> tuple[Any, A
         f"{target[index]:.6g} at {list(index)}",
         f"{values[index]:.6g} there; {len(differing)} of {target.numel()} values differ",
     )
+
+
+def _parts(expected: Any, got: Any) -> list[tuple[str, Any, Any]]:
+    """The entries of two dicts or sequences of the same form, side by side with a label."""
+    if isinstance(expected, dict) and isinstance(got, dict) and expected.keys() == got.keys():
+        return [(str(key), expected[key], got[key]) for key in expected]
+    if isinstance(expected, list | tuple) and isinstance(got, list | tuple):
+        pairs = zip(expected, got, strict=True) if len(expected) == len(got) else ()
+        return [(f"item {index}", *pair) for index, pair in enumerate(pairs)]
+    return []
 
 
 def _fail(problem: str, advice: str = "", expected: Any = _UNSET, got: Any = _UNSET) -> NoReturn:

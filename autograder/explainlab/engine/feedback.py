@@ -69,7 +69,7 @@ def scored(
     if borrowed:
         lines.append(
             f"Checked with the reference's {', '.join(borrowed)} in place of yours, "
-            "so that one mistake costs only once."
+            "so that a mistake or slow code there costs nothing here."
         )
     total = sum(outcome.weight for outcome in verdict.outcomes) or 1
     # Rounded down, so that a failure never shows as full marks.

@@ -26,8 +26,6 @@ from explainlab.engine.trial import Trial, Verdict
 from explainlab.report import ExerciseResult, Report, make_report
 
 _REMEMBERED = 256
-_QUICK_SECONDS = 10
-"""An exercise with a longer limit trains, and the time that a fork takes is nothing to it."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,7 @@ class Grader:
             megabytes=exercise.megabytes,
             preload=_libraries(assignment),
             private=(*settings.private, *settings.extra_checks),
-            may_share=settings.for_class and exercise.seconds <= _QUICK_SECONDS,
+            may_share=settings.for_class and not _trains(exercise),
         )
 
     def hear(self, trial: Trial, remember: bool = False) -> Verdict:
@@ -164,6 +162,9 @@ class Grading:
         if own and not own.failures:
             return self._score(exercise, own, [])
         failed = [name for name in prerequisites if self.result(name).status != "passed"]
+        if submission.reference and own and own.has("timeout") and _trains(exercise):
+            # A prerequisite that is right but slow has kept its promise, and must cost nothing.
+            failed = prerequisites
         if failed and submission.reference:
             again = self._hear(exercise, failed)
             if own is None and again.failures:
@@ -215,6 +216,11 @@ class Grading:
 
     def _fault(self, exercise: Exercise, detail: str) -> ExerciseResult:
         return feedback.faulted(exercise, detail, show_detail=not self.grader.settings.for_class)
+
+
+def _trains(exercise: Exercise) -> bool:
+    """Whether an exercise has more than the default time."""
+    return exercise.seconds > Exercise.model_fields["seconds"].default
 
 
 @cache

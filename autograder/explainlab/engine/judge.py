@@ -4,16 +4,18 @@ import gc
 import itertools
 import os
 import pickle
+import queue
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import threading
+import traceback
 from contextlib import suppress
 from pathlib import Path
 
 from explainlab.engine.frames import read_frame, take_standard_streams, write_frame
-from explainlab.engine.launchers import ONE_THREAD, kill_tree, make_launcher
+from explainlab.engine.launchers import ONE_THREAD, kill_descendants, kill_tree, make_launcher
 from explainlab.engine.trial import Trial, Verdict, fault
 
 _UNWANTED_PLUGINS = ["cacheprovider", "logging", "faulthandler", "warnings"]
@@ -83,12 +85,18 @@ def _serve() -> None:
     requests, replies = take_standard_streams()
     os.dup2(2, 1)  # Whatever pytest prints goes to the log.
 
-    def incoming() -> Iterator[Trial]:
-        while (frame := read_frame(requests)) is not None:
-            yield pickle.loads(frame)
+    folder, inbox = Path.cwd(), queue.SimpleQueue[Trial]()
 
-    trials, folder = incoming(), Path.cwd()
-    first = next(trials)
+    def listen() -> None:
+        while (frame := read_frame(requests)) is not None:
+            inbox.put(pickle.loads(frame))
+        # The grader has gone without tidying up, as it does when it is killed.
+        kill_descendants(os.getpid())
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    first = inbox.get()
     # Workers import their libraries while this process imports its own.
     launcher = make_launcher(folder, first.preload)
     gc.disable()
@@ -99,30 +107,25 @@ def _serve() -> None:
 
     gc.freeze()
     gc.enable()
-    workers = Workers(launcher, folder)
 
     def answer(verdict: Verdict) -> None:
         with suppress(BrokenPipeError):
             write_frame(replies, pickle.dumps(verdict))
 
     (folder / "pytest.ini").touch()
-    status = pytest.main(
-        [
-            "-s",
-            "--import-mode=importlib",
-            "--noconftest",
-            "--assert=plain",
-            *(f"-pno:{p}" for p in _UNWANTED_PLUGINS),
-        ],
-        plugins=[JudgePlugin(itertools.chain([first], trials), answer, workers)],
+    options = ["-s", "--import-mode=importlib", "--noconftest", "--assert=plain"]
+    trials = itertools.chain([first], iter(inbox.get, None))
+    pytest.main(
+        [*options, *(f"-pno:{name}" for name in _UNWANTED_PLUGINS)],
+        plugins=[JudgePlugin(trials, answer, Workers(launcher, folder))],
     )
-    workers.close()
-    launcher.close()
-    if status != pytest.ExitCode.INTERNAL_ERROR:
-        # The grader has gone without tidying up, as it does when it is killed.
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":
-    _serve()
-    os._exit(0)
+    try:
+        _serve()
+    except BaseException:
+        traceback.print_exc()
+    # Only a fault ends up here, and the grader reads the log.
+    sys.stdout.flush()
+    os._exit(1)

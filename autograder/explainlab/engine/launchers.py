@@ -55,10 +55,6 @@ class Forker:
             os.fdopen(requests, "wb"), os.fdopen(replies, "rb"), lambda: self._ask({"end": pid}, [])
         )
 
-    def close(self) -> None:
-        self._control.close()
-        self._server.wait()
-
     def _ask(self, request: dict[str, object], descriptors: list[int]) -> int:
         socket.send_fds(self._control, [json.dumps(request).encode()], descriptors)
         answer = self._control.recv(64)
@@ -80,9 +76,6 @@ class Spawner:
         process, self._spare = self._spare, self._spawn(preload)
         return process
 
-    def close(self) -> None:
-        self._spare.end()
-
     def _spawn(self, preload: Sequence[str]) -> Process:
         child = subprocess.Popen(
             _command("worker", *preload),
@@ -103,15 +96,17 @@ def make_launcher(folder: Path, preload: Sequence[str]) -> Forker | Spawner:
 
 def kill_tree(child: "subprocess.Popen[bytes]") -> int:
     """Kill a process and its descendants, and return its exit code."""
-    family = []
     if child.poll() is None:
-        with suppress(psutil.Error):
-            family = psutil.Process(child.pid).children(recursive=True)
-    for process in family:
-        with suppress(psutil.Error):
-            process.kill()
+        kill_descendants(child.pid)
     child.kill()
     return child.wait()
+
+
+def kill_descendants(pid: int) -> None:
+    with suppress(psutil.Error):
+        for process in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
 
 
 def _command(module: str, *arguments: str) -> list[str]:

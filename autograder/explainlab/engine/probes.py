@@ -49,10 +49,6 @@ class Workers:
         else:
             worker.end()
 
-    def close(self) -> None:
-        for worker in self._kept.values():
-            worker.end()
-
     def _key(self, trial: Trial) -> object:
         shared = trial.may_share or self._launcher.is_slow
         return trial.program.submission, trial.program.reference, trial.megabytes, shared
@@ -168,7 +164,8 @@ class ProbeRunner:
             return Failure(
                 "timeout",
                 f"Your code ran for more than {self._trial.seconds:g} seconds.",
-                "Look for a loop that never ends, or for work that one batched call could do.",
+                "Look for a loop that never ends, or for a loop over rows that one batched call "
+                "could replace, also in the functions that this one calls.",
                 frames=frames,
             )
         if lost.reason == "memory":

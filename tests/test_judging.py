@@ -1,0 +1,41 @@
+"""What checks accept as a value, and how they show a difference."""
+
+import numpy as np
+import pytest
+import torch
+
+from explainlab.engine.wire import Opaque
+from explainlab.judging import CheckFailed, expect_close
+
+
+def failure(got, expected, **options):
+    with pytest.raises(CheckFailed) as caught:
+        expect_close(got, expected, "Wrong.", **options)
+    return caught.value.failure
+
+
+@pytest.mark.parametrize("got", [2, 2.0, torch.tensor(2), torch.tensor([2.0]), np.array(2.0)])
+def test_any_kind_of_number_counts_as_that_number(got):
+    expect_close(got, 2.0, "Wrong.")
+    assert failure(got, 3.0).problem == "Wrong."
+
+
+@pytest.mark.parametrize("got", [None, "2", [2.0], Opaque("Any"), torch.full((2,), 2.0), 10**400])
+def test_nothing_else_does(got):
+    assert failure(got, 2.0).problem == "The result should be a number."
+
+
+def test_shapes_do_not_broadcast():
+    told = failure(torch.zeros(3, 1), torch.zeros(3))
+    assert (told.expected, told.got) == ("(3,)", "(3, 1)")
+
+
+def test_a_known_wrong_value_gets_its_own_diagnosis():
+    assert failure(-1, 1, instead={"Too big.": 2, "The sign.": -1}).problem == "The sign."
+
+
+def test_the_first_entry_that_differs_is_named():
+    expected = {"bias": torch.ones(2), "weight": torch.ones(5, 5)}
+    told = failure(expected | {"weight": torch.eye(5)}, expected)
+    assert told.expected == "weight: 1 at [0, 1]"
+    assert told.got == "weight: 0 there; 20 of 25 values differ"
