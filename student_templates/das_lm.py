@@ -174,7 +174,7 @@ def concepts() -> dict[int, str]:
        D. The learning rate is too low for that block.
 
     2. At one place DAS scores 0.99 with one direction, and the full swap 0.35. What follows?
-       A. Nothing odd: the full swap includes that direction, so it must be a bug.
+       A. There must be a bug, because the full swap includes that direction.
        B. The model keeps the variable in that direction and nowhere else.
        C. The direction was overfitted to the training words.
        D. The direction can steer the answer, but the model's own run may not rely on it alone.

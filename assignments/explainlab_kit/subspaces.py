@@ -121,7 +121,7 @@ def plant_rotation(network: nn.Sequential, layer: str, rotation: Tensor) -> nn.S
     names = [name for name, _ in layers]
     if layer not in names:
         raise ValueError(f"The network has no layer named {layer!r}. Its layers are: {names}.")
-    mixed, unmixed = (nn.Linear(*rotation.shape, bias=False) for _ in range(2))
+    mixed, unmixed = (nn.Linear(len(rotation), len(rotation), bias=False) for _ in range(2))
     mixed.weight, unmixed.weight = nn.Parameter(rotation.T.clone()), nn.Parameter(rotation.clone())
     place = names.index(layer) + 1
     layers[place:place] = [("mixed", mixed), ("unmixed", unmixed)]

@@ -150,4 +150,4 @@ def make_examples(
 
 def _fill_slots(task: WordTask, word: str, generator: torch.Generator) -> list[str]:
     slots = {**task.slots, task.deciding: [word]}.values()
-    return [phrases[torch.randint(len(phrases), (), generator=generator)] for phrases in slots]
+    return [each[int(torch.randint(len(each), (), generator=generator))] for each in slots]

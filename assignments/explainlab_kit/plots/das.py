@@ -59,7 +59,7 @@ def plot_swap(base: Tensor, source: Tensor, basis: Tensor, result: Tensor) -> Fi
     axes.axline((0, 0), tuple(direction), color="C1", label="the subspace")
     for point in (start, other, end):
         axes.plot(*np.stack([point, point @ direction * direction]).T, ":", color="grey")
-    axes.annotate("", end, start, arrowprops={"arrowstyle": "->", "shrinkB": 5})
+    axes.annotate("", tuple(end), tuple(start), arrowprops={"arrowstyle": "->", "shrinkB": 5})
     for name, point, colour in [
         ("base", start, "C0"),
         ("source", other, "C2"),

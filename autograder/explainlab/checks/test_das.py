@@ -53,6 +53,14 @@ def test_four_turns(run):
 
 
 @check("rotation_iia")
+def test_fractions_of_a_degree(run):
+    network = and_network()
+    got = run(lambda student: [student.rotation_iia(network, turn) for turn in (-23.6, -13.9)])
+    cut = {"The angle is cut to a whole number of degrees.": sixteenths(16, 15)}
+    expect_close(got, sixteenths(15, 16), "At −23.6° and −13.9°, the IIA is wrong.", instead=cut)
+
+
+@check("rotation_iia")
 def test_other_weights(run):
     # At a quarter turn h is (−q, p), so this readout is p + q again.
     turned, agreeable = and_network(90, (-1.0, 1.0), -1.5), and_network(bias=9.0)
@@ -339,6 +347,20 @@ def test_a_wide_soft_interchange_is_a_hard_one(run, rng):
     judges.expect_several_variables(run, rng, judges.wide_soft_swap)
     judges.expect_channels(run, rng, judges.wide_soft_swap)
     judges.expect_gradients_and_no_trace(run, rng, judges.wide_soft_swap)
+
+
+@check("soft_interchange")
+def test_each_variable_counts_its_own_columns(run, rng):
+    (network, axes), (base, source) = planted(rng), normal(rng, 2, 4, 8)
+    subspaces, widths = {"a": axes[:, :3], "b": axes[:, 3:6]}, torch.tensor([1.0, 2])
+    arguments = network, SITE, subspaces, dict(zip("ab", widths, strict=True)), 0.01, base
+    expect_close(
+        run(lambda student: student.soft_interchange(*arguments, dict.fromkeys("ab", source))),
+        network(torch.lerp(base, source, torch.tensor([1.0, 0, 0, 1, 1, 0, 0, 0]))),
+        "With two variables of widths 1 and 2, the wrong columns are swapped.",
+        "Each variable has its own width, and i counts from 0 in each variable's own basis.",
+        atol=1e-3,
+    )
 
 
 @check("train_boundless_das")

@@ -303,6 +303,24 @@ def test_a_patched_view(run, rng):
     expect_patched_view(run, rng, "right", block=1)
 
 
+@check("TokenView")
+def test_a_patch_of_equal_values_is_a_patch(run, rng):
+    arguments, rows = view_arguments(rng), torch.arange(4)
+    *_, cache, block, positions = arguments
+    patch = cache[block, rows, positions].requires_grad_()
+
+    def probe(student):
+        view = student.TokenView(*arguments)
+        view.token.register_forward_hook(lambda *_: patch)
+        return gradients(view(rows), [patch])[0]
+
+    expect(
+        run(probe).any(),
+        "A patch with the same values as before gets no gradient.",
+        "Test with `is`, and not by comparing values.",
+    )
+
+
 def wired_controls(run, rng, true_start, rate):
     """The scores, and the rows of each batch of the recipe's size."""
     lm, examples, cache, direction = wired_task(rng)
