@@ -11,7 +11,8 @@ A `Site` names some units of one layer. The kit does its bookkeeping:
 
 You may assume that the layer of a site runs once in a forward pass, that sites do not overlap
 and that variables exist. The kit's `require_...` functions turn such slips into clear errors,
-and calling them is optional. No function here changes its arguments or the network.
+and calling them is optional. No function here changes its arguments or the network, not even
+from training mode to evaluation mode.
 """
 
 from collections.abc import Mapping
@@ -214,8 +215,8 @@ def concepts() -> dict[int, str]:
     """Answer three questions, in the form `{1: "A", 2: "A", 3: "A"}`.
 
     1. A linear probe reads x + y from a unit with R² = 1 on held-out inputs. What follows?
-       A. The network uses that unit to compute its output.
-       B. The unit holds x + y. Whether the network uses it is still open.
+       A. The network uses the sum in that unit to compute its output.
+       B. The unit holds x + y, which the network may not use.
        C. No other unit can hold x + y.
        D. An interchange at that unit will change the output.
 
@@ -227,8 +228,7 @@ def concepts() -> dict[int, str]:
        What follows?
        A. The network does not use the site.
        B. The site holds no information about the input.
-       C. Little: the two inputs may give the site the same value, or its effect may show
-          only for other inputs.
+       C. Little: other pairs may still show an effect.
        D. The weights that leave the site are all 0.
     """
     # BEGIN SOLUTION

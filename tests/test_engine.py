@@ -164,7 +164,7 @@ def test_tampering_earns_nothing(grade, body):
 def test_memorised_public_answers_fail_the_hidden_checks(grade):
     body = "return 1.0 if len(train_inputs) > 4 else 1 - 29 / 14"
     assert grade(with_body("probe_r2", body), ["probe_r2"], public_only=True).passed
-    assert grade(with_body("probe_r2", body), ["probe_r2"]).score == 1
+    assert grade(with_body("probe_r2", body), ["probe_r2"]).score == 0.8
 
 
 def test_noise_and_data_loaders_do_not_fail_a_correct_answer(grade):

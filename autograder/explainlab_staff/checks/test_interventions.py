@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from explainlab import load
 from explainlab.checks import test_interventions as public
 from explainlab.checks.interventions_cases import CHAIN, Recurrent, Skip, linear, normal, spliced
 from explainlab.checks.probing import gradients, hook_count, weights_of
@@ -36,6 +37,14 @@ def test_interventions_on_another_model(run, rng):
     for name, values in expected.items():
         problem = "With two interventions on another causal model, a variable is wrong."
         expect_close(got[name], values, problem, atol=1e-3)
+
+
+@check("run_causal_model")
+def test_intervention_on_the_output(run, rng):
+    inputs, output = normal(rng, 5, 3), normal(rng, 5)
+    got = run(lambda student: student.run_causal_model(CHAIN, inputs, {"output": output}))
+    problem = 'An intervention on "output" is ignored. It is a variable like any other.'
+    expect_close(expect_keys(got, ["after"])["after"], -output, problem)
 
 
 @check("run_causal_model")
@@ -184,7 +193,10 @@ def test_probe_on_another_network(run, rng):
     errors = held_out @ fit.pinverse() @ targets.double() - test_targets
     r2 = 1 - errors.square().mean() / test_targets.var(correction=0)
     problem = "R² is wrong on a site of several units."
-    expect_close(got, r2, problem, "Use least squares with an intercept.", rtol=2e-3, atol=2e-3)
+    advice = "Fit with an intercept, and compare the errors with the test targets' own spread."
+    against_train = 1 - errors.square().mean() / (test_targets - targets.mean()).square().mean()
+    instead = {"R² was measured against the mean of the training targets.": against_train}
+    expect_close(got, r2, problem, advice, instead, rtol=2e-3, atol=2e-3)
     expect(hooks == 0, "A hook stays on the network.")
     expect_close(weights, weights_of(network), "The network's weights were changed.")
 
@@ -200,7 +212,7 @@ def test_effect_with_the_dead_unit_elsewhere(run, rng):
     moves = values - network[:2](inputs)[:, live.start]
     expected = moves.abs().max() * network[2].weight[:, live.start].abs().max()
     problem = "With several output units, the largest effect is wrong."
-    expect_close(at_live, expected, problem, "Take the maximum over output units too.")
+    expect_close(at_live, expected, problem, "Take absolute values first, then the maximum of all.")
 
 
 @check("largest_effect")
@@ -219,6 +231,43 @@ def test_effect_of_a_wide_site(run, rng):
     expect_close(got, expected, "On a site of several units, the largest effect is wrong.")
     expect(hooks == 0, "A hook stays on the network.")
 
+
+def leaves_the_mode(exercise, call):
+    @check(exercise)
+    def test(run, rng):
+        network, inputs, site = Skip(rng), normal(rng, 8, 4), Site("body.act", 0, 2)
+
+        def probe(student):
+            return [
+                (call(student, network.train(mode), inputs, site), network.training)
+                for mode in (True, False)
+            ]
+
+        results, modes = zip(*run(probe), strict=True)
+        expected = call(load("interventions"), network, inputs, site)
+        expect_close(results[0], expected, "The result is wrong on another network.", atol=1e-2)
+        expect(
+            modes == (True, False),
+            "The network was left in another mode than it came in.",
+            "Do not call train() or eval() on it.",
+        )
+
+    return test
+
+
+test_reading_mode = leaves_the_mode("read_activation", lambda s, *rest: s.read_activation(*rest))
+test_patching_mode = leaves_the_mode(
+    "run_with_patches", lambda s, network, x, at: s.run_with_patches(network, x, {at: x[:, :2]})
+)
+test_interchange_mode = leaves_the_mode(
+    "interchange", lambda s, network, x, at: s.interchange(network, x, {at: -x})
+)
+test_probe_mode = leaves_the_mode(
+    "probe_r2", lambda s, network, x, at: s.probe_r2(network, at, x, x[:, 0], -x, x[:, 1])
+)
+test_effect_mode = leaves_the_mode(
+    "largest_effect", lambda s, network, x, at: s.largest_effect(network, x, at, x[:3, :2])
+)
 
 test_concept_1 = question(
     1,
