@@ -224,26 +224,24 @@ def concepts() -> dict[int, str]:
 
     1. On some task, a BiLSTM that is trained with uniform attention is as accurate as one with
        learned attention. What follows?
-       A. The learned attention must be nearly uniform.
+       A. The learned attention must itself be very close to uniform on this task.
        B. The learned attention is faithful, since the result does not depend on luck.
-       C. The task does not need attention, so it is a poor test of whether attention explains.
-       D. The BiLSTM ignores its input.
+       C. The task is a poor test of whether attention explains anything.
+       D. The BiLSTM makes its predictions without reading the words of the text.
 
     2. For each text, a search finds very different weights that leave the prediction almost
-       unchanged. What is Wiegreffe & Pinter's objection to concluding much from that?
-       A. Attention is trained with the rest of the model. Weights that are picked freely, text
-          by text, need not be ones that any trained model would produce.
-       B. Such weights do not sum to 1.
-       C. JSD has no upper bound, so a large value says nothing.
-       D. The search changes the model's parameters.
+       unchanged. Why does that not show that the model could have learned other attention?
+       A. No one set of parameters need produce all the weights that were found.
+       B. The weights that the search finds do not sum to 1, as attention must.
+       C. JSD has no upper bound, so a large value says nothing about the weights.
+       D. The search changes the model's parameters as it goes from text to text.
 
     3. A trained adversary predicts like the base model, with very different attention. An MLP
        without context does well with the base model's weights, and badly with the adversary's.
        Which claim does that support?
        A. The base model's weights are the true relation of its input to its output.
-       B. The adversary is a worse classifier than the base model.
-       C. The two sets of weights are equally good explanations.
-       D. The base model's weights tell which words matter in a way that another model can use,
-          and the adversary's do not.
+       B. The adversary is a worse classifier of these texts than the base model.
+       C. The two sets of weights are equally good explanations of the predictions.
+       D. The base model's weights say more about which words matter.
     """
     raise NotImplementedError

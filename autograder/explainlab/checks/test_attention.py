@@ -109,7 +109,7 @@ def test_learns_to_find_the_needle(run, rng):
 @check("uniform_attention", weight=2)
 def test_words_get_equal_weights(run):
     mask = torch.tensor([[0, 1, 1, 1, 1, 0], [0, 1, 1, 0, 0, 0], [0, 1, 0, 0, 0, 0]]).bool()
-    hidden, scorer = torch.randn(3, 6, 4), Scorer(4, 2)
+    hidden, scorer = torch.randn(3, 6, 4) * (torch.arange(6) != 2).unsqueeze(1), Scorer(4, 2)
     expect_close(
         run(lambda student: student.uniform_attention(hidden, mask, scorer)),
         mask * torch.tensor([[0.25], [0.5], [1.0]]),
@@ -168,9 +168,9 @@ def test_kl(run):
             "KL is in bits.": torch.tensor([0.603100 / LN2, 0]),
         },
     )
-    even, rare = torch.tensor([0.5, 0.5]), torch.tensor([1 - 1e-6, 1e-6])
+    even, rare = torch.tensor([0.5, 0.5]), torch.tensor([1 - 1e-7, 1e-7])
     got = run(lambda student: student.Distance.kl(even, rare))
-    expect_close(got, 6.2146, "The constant in your logarithm is too large.", atol=0.01)
+    expect_close(got, 7.3659, "The constant in your logarithm is too large.", atol=0.06)
 
 
 @check("Distance")

@@ -1,16 +1,18 @@
 """Hidden checks of `attention`: random inputs against the reference, and its measurements."""
 
+import itertools
+
 import torch
 
 from explainlab import load
 from explainlab.checks import attention_cases as cases
 from explainlab.checks import attention_judges as judges
 from explainlab.checks import test_attention as public
-from explainlab.checks.probing import gradients
-from explainlab.judging import check, expect, expect_close, expect_keys
+from explainlab.checks.probing import gradients, spawn
+from explainlab.judging import check, expect, expect_close, expect_keys, expect_tensor
 from explainlab.questions import question
-from explainlab_kit.attention_models import Scorer, TokenMLP
-from explainlab_kit.data.corpus import word_mask
+from explainlab_kit.attention_models import Prediction, Scorer, TokenMLP
+from explainlab_kit.data.text import PAD
 
 
 def oracle(function):
@@ -132,6 +134,29 @@ def test_shuffles_on_a_random_model(run, rng):
     judges.judge_permutations(run, rng, oracle)
 
 
+@check("permutation_test")
+def test_no_order_is_favoured(run, rng):
+    """Swapping each word with any gives orders 4/27 or 5/27: it takes many draws to see."""
+    model, text = cases.opinionated_classifier(), cases.draw_tokens([3], rng)
+    tokens, generator = text.repeat(100, 1), spawn(rng)
+    got = run(
+        lambda student: student.permutation_test(cases.using(student, model), tokens, 80, generator)
+    )
+    got = expect_tensor(got, (80, 100)).float().reshape(-1, 1)
+    own = judges.answers_of(oracle, model, text)
+    orders = [own.attention[:, [0, *order, 4]] for order in itertools.permutations([1, 2, 3])]
+    possible = judges.shift(model, text, torch.stack(orders), own).flatten().sort().values
+    # Orders whose results are too close to tell apart count as one.
+    group = (possible.diff(prepend=possible[:1]) > 1e-4).cumsum(0)
+    expected = group.bincount() * len(got) / 6
+    seen = group[(got - possible).abs().argmin(1)].bincount(minlength=len(expected))
+    expect(
+        ((seen - expected) ** 2 / expected).sum() < 45,  # χ²: a fair shuffle fails once in 10^7
+        "The orders are not equally likely.",
+        "Shuffles that are written by hand are often biased. Use torch.randperm.",
+    )
+
+
 test_shuffling_repeats = public.test_shuffling_repeats_and_leaves_the_model_alone
 
 
@@ -153,7 +178,7 @@ def test_loss_on_random_predictions(run, rng):
     def probe(student):
         # Through a softmax, as in training: there, all right formulas have the same gradient.
         sides = [
-            type(base)(classes.softmax(1), scores.masked_fill(~mask, -torch.inf).softmax(1))
+            Prediction(classes.softmax(1), scores.masked_fill(~mask, -torch.inf).softmax(1))
             for classes, scores in (logits[:2], logits[2:])
         ]
         loss = student.adversary_loss(*sides, lam)
@@ -162,6 +187,15 @@ def test_loss_on_random_predictions(run, rng):
     expect_like_reference(
         run, probe, "The loss is wrong on random predictions.", "A gradient of the loss is wrong."
     )
+
+
+@check("adversary_loss")
+def test_a_word_that_the_base_model_all_but_ignores(run):
+    even = torch.full((1, 2), 0.5)
+    adversary = Prediction(even, torch.tensor([[1.0, 0]]))
+    base = Prediction(even, torch.tensor([[2e-6, 1 - 2e-6]]))
+    got = run(lambda student: student.adversary_loss(adversary, base, 1.0))
+    expect_close(got, -13.122, "A large KL is cut off.", "The loss has no clamp.", atol=0.01)
 
 
 @check("adversary_sweep")
@@ -183,7 +217,7 @@ def test_the_adversary_on_held_out_texts(run, rng):
 def test_a_random_mlp_under_each_guide(run, rng):
     tokens = cases.draw_tokens([5, 1, 8, 3], rng)
     mlp = TokenMLP(torch.randn(cases.WORDS, 5, generator=rng), width=7).requires_grad_()
-    given = cases.draw_distributions(word_mask(tokens), rng)
+    given = cases.draw_distributions(tokens != PAD, rng)  # also on the start and end tokens
     for guide in (given, "uniform", "own"):
 
         def probe(student, guide=guide):
