@@ -42,7 +42,8 @@ def task_accuracy(
     """The share of `inputs`, from 0 to 1, on which the network predicts the model's output.
 
     The network runs in evaluation mode, so that dropout is off, and is left in the mode that it
-    had. `with evaluating(network):` does both.
+    had. `with evaluating(network):` does both. You may assume, here and in later exercises, that
+    all of a network's layers are in the same mode.
     """
     # BEGIN SOLUTION
     labels = run_causal_model(model, inputs)["output"]
@@ -65,8 +66,11 @@ def train_on_task(
     1. Make one optimiser, `recipe.optimizer(network.parameters())`.
     2. Loop `for step in recipe.schedule(optimizer):`, which sets the learning rate as it goes.
     3. In each step, draw one fresh batch with `sample(recipe.batch_size, generator)`, and update
-       the weights once on its mean cross-entropy, and on no earlier gradient. Record that loss,
-       from before the update, as a float.
+       the weights once on its mean cross-entropy, and on no earlier step's gradient. Record
+       that loss, from before the update, as a float.
+
+    You may assume that the network arrives in training mode, with no gradient stored. Train it in
+    that mode, and leave it so.
 
     With the kit's `RECIPE`, the equality network must reach 0.99 on inputs it has not seen.
     """
@@ -221,10 +225,10 @@ def concepts() -> dict[int, str]:
     """Answer three questions, in the form `{1: "A", 2: "A", 3: "A"}`.
 
     1. A network has a task accuracy of 0.99. For V1 at one site, its IIA is 0.51. What follows?
-       A. The network has memorised its training set.
-       B. The network does not compute V1 anywhere.
-       C. That site does not play the part of V1. Other units, or directions, still might.
-       D. A probe cannot read V1 from that site.
+       A. The network has memorised its training set, and follows no rule.
+       B. The network does not compute V1, at that site or anywhere else.
+       C. That site does not play the part of V1, though others might.
+       D. A probe that is trained on that site cannot read V1 from it.
 
     2. A network is right on every input. A site has no effect on its output. On 10% of your
        pairs the interchange should change the label. What are `iia` and `changed_iia` there?
@@ -232,9 +236,9 @@ def concepts() -> dict[int, str]:
 
     3. Can IIA be higher than task accuracy?
        A. No: a pair can be right only if the network is right on its base.
-       B. No: an intervention can only add errors.
-       C. Yes, but only through sampling noise.
-       D. Yes: a patch can overwrite the very value that the network had got wrong.
+       B. No: an intervention keeps the network's errors, and can only add more.
+       C. Yes, but only through sampling noise, which more pairs would remove.
+       D. Yes: a patch can overwrite a value that the network had got wrong.
     """
     # BEGIN SOLUTION
     return {1: "C", 2: "A", 3: "D"}

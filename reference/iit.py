@@ -199,8 +199,11 @@ def train_iit(
     """Train `network`, in place, to hold the alignment's variables at their sites.
 
     The loop is that of `iia.train_on_task`, with one fresh batch and one update a step. The batch
-    goes through `counterfactual_batch`, for all variables of the alignment in their order, and
-    the loss is `iit_loss` with `weight`. Return the loss of each step, as a float.
+    goes through `counterfactual_batch`, with `generator` and all variables of the alignment in
+    the dict's order. The loss is `iit_loss` with `weight`. Return each step's loss, as a float.
+
+    You may assume that the network arrives in training mode, with no gradient stored. Train it in
+    that mode, and leave it so.
 
     With the kit's `RECIPE` and `ALIGNMENT`, the equality network must reach 0.99
     in task accuracy and in each variable's IIA, on inputs it has not seen.
@@ -245,21 +248,21 @@ def concepts() -> dict[int, str]:
 
     1. A site covers the whole of the second hidden layer. Through which input does the
        counterfactual loss send gradient to the weights of the first hidden layer?
-       A. The base alone.     B. Both.     C. Neither.     D. The source alone.
+       A. The base alone.     B. Both of the inputs.     C. Neither input.     D. The source alone.
 
     2. After IIT on V1 alone, the course's notebook reports an IIA of 0.50 for V2. With V2 at
        hidden1[4:8], you get well over 0.50. What explains the gap?
-       A. The notebook's figure is the patch-nothing control: its model had no site for V2.
-       B. The notebook's network is less accurate on the task.
-       C. IIT on V1 also trains on counterfactual labels for V2.
-       D. Sampling noise in the pairs.
+       A. The notebook's model had no site for V2, so it patched nothing.
+       B. The notebook's network is less accurate on the task than yours is.
+       C. Your IIT on V1 also trained on the counterfactual labels for V2.
+       D. The two figures come from different pairs, so it is sampling noise.
 
     3. After IIT, each variable has an IIA of 1.00 on fresh pairs from the training distribution.
        What have you shown?
        A. That the network had these variables at these sites before IIT too.
        B. That on such inputs the sites now play the parts of the variables.
-       C. That no other unit holds information about the variables.
-       D. That the network follows the causal model on any input at all.
+       C. That no unit outside the sites holds information about the variables.
+       D. That the network now follows the causal model on any input at all.
     """
     # BEGIN SOLUTION
     return {1: "D", 2: "A", 3: "B"}

@@ -103,6 +103,29 @@ def conv_network(rng):
     return network
 
 
+GATE = CausalModel(
+    {
+        "P": lambda values: values["input"][:, 0] > 0,
+        "Q": lambda values: values["input"][:, 1] > 0,
+        "output": lambda values: (values["P"] & values["Q"]).long(),
+    }
+)
+
+
+def gate_pairs(changing, steady, rng):
+    """Shuffled pairs for an interchange of P, with their number in the last column."""
+    # The columns are P and Q of the base, then of the source. Q of the base lets P matter.
+    kinds = torch.cartesian_prod(*[torch.tensor([0.0, 1])] * 4)
+    changes = (kinds[:, 0] != kinds[:, 2]) & (kinds[:, 1] == 1)
+    rows = torch.cat(
+        [kinds[changes].repeat(changing, 1)[:changing], kinds[~changes].repeat(steady, 1)[:steady]]
+    )
+    order = torch.randperm(len(rows), generator=rng)
+    numbers = torch.arange(len(rows))[:, None]
+    base, source = (torch.cat([half, numbers], dim=1) for half in rows[order].split(2, dim=1))
+    return base, source, order < changing
+
+
 def share(mask):
     return mask.double().mean().item()
 
@@ -113,6 +136,20 @@ def expect_scores(got, expected, problem, advice="", instead=None):
     for position, (name, value) in enumerate(expected.items()):
         wrong, words = (None, f"`{name}` is wrong.") if position else (instead, problem)
         expect_close(got[name], value, words, advice, wrong, what=f"`{name}`")
+
+
+def expect_agreement(got, predicted, labels, base, problem, advice, instead):
+    """The scores of what `capped_network` predicted for `base`. `instead` holds wrong IIAs."""
+    right, changed = predicted == labels, labels != total(base)
+    expect_scores(got, {"iia": share(right)}, problem, advice, instead)
+    guessed = share(labels != capped_total(base))
+    expect_scores(
+        got,
+        {"changed_share": share(changed), "changed_iia": share(right[changed])},
+        "`changed_share` is wrong.",
+        "The base labels are the causal model's plain output on the base.",
+        instead={"The network's predictions stand in for the base labels.": guessed},
+    )
 
 
 def in_both_modes(run, measure):
@@ -174,12 +211,15 @@ def watch_training(run, rng, network, train):
             draws.append((count, generator is given))
             return batches[(len(draws) - 1) % STEPS].clone()
 
+        modes = []
+        network.register_forward_pre_hook(lambda module, args: modes.append(module.training))
         losses = train(student, network, sample, recipe, given)
+        training = all(modes) and network.training
         attached = isinstance(losses, list) and any(getattr(x, "grad_fn", 0) for x in losses)
         after = list(network.parameters())
-        return losses, attached, draws, len(recipe.optimizers), recipe.updates, after
+        return losses, attached, draws, len(recipe.optimizers), recipe.updates, after, training
 
-    losses, attached, draws, optimizers, updates, after = run(probe)
+    losses, attached, draws, optimizers, updates, after, training = run(probe)
     expect(
         optimizers == 1,
         "You should make exactly one optimiser, with `recipe.optimizer`.",
@@ -219,6 +259,7 @@ def watch_training(run, rng, network, train):
         "The network that was passed in has not changed.",
         "Train it in place, and not a copy.",
     )
+    expect(training, "The network should stay in training mode.", "Do not call `network.eval()`.")
     losses = [
         expect_number(loss, "Each loss") for loss in expect_items(losses, STEPS, "The losses")
     ]

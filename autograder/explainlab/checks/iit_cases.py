@@ -5,7 +5,8 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from explainlab.checks.iia_cases import CHAIN, digits, logits_of, total
+from explainlab.checks.iia_cases import CHAIN, digits, expect_step_gradients, logits_of, total
+from explainlab.checks.probing import gradients
 from explainlab.judging import expect, expect_close, expect_items, expect_keys, expect_tensor
 from explainlab_kit.counterfactuals import CounterfactualBatch
 
@@ -99,6 +100,26 @@ def masks_of(batch, names, count):
     return torch.stack(masks)
 
 
+def expect_rolled(got, inputs):
+    """The sources of a batch for the variables C, A and B, in that order."""
+    sources = {name: inputs[torch.arange(len(inputs)) - k] for k, name in enumerate("CAB", start=1)}
+    expect_close(
+        got,
+        sources,
+        "The sources are not the rolled inputs.",
+        "Roll the rows, with dims=0: by 1 for the first variable, by 2 for the second...",
+        instead={
+            "All variables share one source.": dict.fromkeys(sources, sources["C"]),
+            "The first variable's source is the base itself.": {
+                "C": inputs,
+                "A": sources["C"],
+                "B": sources["A"],
+            },
+        },
+    )
+    return sources
+
+
 def expect_paths(got, network):
     """The two results of `gradient_paths`, each with a tensor for every parameter."""
     for path in expect_items(got, 2, "The result, (through_base, through_source),"):
@@ -108,6 +129,48 @@ def expect_paths(got, network):
             expect(path[name] is not None, "A gradient is None.", advice, got=name)
             expect_tensor(path[name], parameter.shape, "A gradient")
     return got
+
+
+def expect_split(paths, batch, first):
+    """Each path's gradient for the layer "first" of `chain_network(first)`."""
+    twin = first.detach().requires_grad_()
+    via_base, via_source = gradients(chain_losses(batch, first, twin)[1], [first, twin])
+    both = {"holds the whole gradient.": via_base + via_source}
+    for name, path, expected, slips in [
+        ("through_base", paths[0], via_base, both | {"is the source's path.": via_source}),
+        ("through_source", paths[1], via_source, both | {"is all zeros.": 0 * via_source}),
+    ]:
+        expect_close(
+            path["first.weight"],
+            expected,
+            f"`{name}` is wrong below the site.",
+            "Cut the graph at the patch. The loss's gradient stops at the cut, and what arrives "
+            "there is what goes on down the source's run.",
+            instead={f"`{name}` {slip}": wrong for slip, wrong in slips.items()},
+        )
+
+
+def expect_iit_steps(steps, weight):
+    """The losses and gradients that `watch_training` saw, when B alone is aligned."""
+    expected = []
+    for step in steps:
+        base, first = step["inputs"], step["weights"][0].requires_grad_()
+        source, masks = base[torch.arange(6) - 1], {"B": torch.ones(6).bool()}
+        batch = CounterfactualBatch(base, {"B": source}, masks, total(base, b=source))
+        task, swapped = chain_losses(batch, first, first)
+        loss = task + weight * swapped
+        expect_close(
+            step["loss"],
+            loss,
+            "A recorded loss is not the `iit_loss` of its batch before the update.",
+            instead={
+                "You train on the task loss alone.": task,
+                "You train on the counterfactual loss alone.": swapped,
+                "`weight` is not passed on to the loss.": task + swapped,
+            },
+        )
+        expected += gradients(loss, [first])
+    expect_step_gradients([step["gradients"][0] for step in steps], expected)
 
 
 class Paired(nn.Module):

@@ -10,13 +10,16 @@ from explainlab.checks.iia_cases import (
     CHAIN,
     CHAIN_SITES,
     DROPOUT,
+    GATE,
     THIRDS,
     capped_network,
     capped_total,
     conv_network,
     digits,
+    expect_agreement,
     expect_scores,
     expect_step_gradients,
+    gate_pairs,
     in_both_modes,
     share,
     total,
@@ -32,7 +35,6 @@ from explainlab.judging import (
     expect_tensor,
 )
 from explainlab.questions import answers_have_a_form
-from explainlab_kit.causal import CausalModel
 from explainlab_kit.counterfactuals import Scores
 from explainlab_kit.equality import EQUALITY, RECIPE, equality_inputs, equality_network
 from explainlab_kit.sites import Site
@@ -105,29 +107,6 @@ def test_training_reaches_the_target(run, rng):
     )
 
 
-GATE = CausalModel(
-    {
-        "P": lambda values: values["input"][:, 0] > 0,
-        "Q": lambda values: values["input"][:, 1] > 0,
-        "output": lambda values: (values["P"] & values["Q"]).long(),
-    }
-)
-
-
-def _gate_pairs(changing, steady, rng):
-    """Shuffled pairs for an interchange of P, with their number in the last column."""
-    # The columns are P and Q of the base, then of the source. Q of the base lets P matter.
-    kinds = torch.cartesian_prod(*[torch.tensor([0.0, 1])] * 4)
-    changes = (kinds[:, 0] != kinds[:, 2]) & (kinds[:, 1] == 1)
-    rows = torch.cat(
-        [kinds[changes].repeat(changing, 1)[:changing], kinds[~changes].repeat(steady, 1)[:steady]]
-    )
-    order = torch.randperm(len(rows), generator=rng)
-    numbers = torch.arange(len(rows))[:, None]
-    base, source = (torch.cat([half, numbers], dim=1) for half in rows[order].split(2, dim=1))
-    return base, source, order < changing
-
-
 def expect_pairs(got):
     bases, sources = expect_items(got, 2, "The result, (bases, sources),")
     expect_tensor(bases, (None, 3), "The batch of bases")
@@ -135,7 +114,7 @@ def expect_pairs(got):
 
 
 def _expect_balance(run, rng, changing, steady):
-    base, source, changes = _gate_pairs(changing, steady, rng)
+    base, source, changes = gate_pairs(changing, steady, rng)
     got, *after = run(
         lambda student: (student.balanced_pairs(GATE, "P", base, source), base, source)
     )
@@ -176,7 +155,7 @@ def test_balances_when_most_labels_change(run, rng):
 @check("balanced_pairs")
 def test_refuses_pairs_of_one_kind(run, rng):
     _expect_balance(run, rng, 1, 12)
-    cases = [_gate_pairs(*counts, rng)[:2] for counts in [(0, 12), (8, 0)]]
+    cases = [gate_pairs(*counts, rng)[:2] for counts in [(0, 12), (8, 0)]]
 
     def refused(student, base, source):
         try:
@@ -251,17 +230,13 @@ def test_iia_of_one_variable(run, rng):
         lambda student: student.interchange_accuracy(network, CHAIN, alignment, base, {"B": source})
     )
     predicted, labels = capped_total(base, b=source), total(base, b=source)
-    right, changed = predicted == labels, labels != total(base)
-    expect_scores(
+    expect_agreement(
         got,
-        {
-            "iia": share(right),
-            "changed_share": share(changed),
-            "changed_iia": share(right[changed]),
-        },
+        predicted,
+        labels,
+        base,
         "The IIA of one variable is wrong.",
-        "Run both the network and the model on the base, with the variable from the source. "
-        "The base labels are the model's plain output on the base.",
+        "Run both the network and the model on the base, with the variable from the source.",
         instead={
             "Nothing was patched in the network.": share(capped_total(base) == labels),
             "The predictions are scored against the base's labels.": share(
@@ -283,6 +258,7 @@ def test_each_variable_has_its_own_source(run, rng):
         on_error="Your code fails when only two of the alignment's three variables have a source.",
     )
     labels = total(base, a=a, c=c)
+    frozen = share(capped_total(base, a=a, b=base, c=c) == labels)
     expect_scores(
         got,
         {
@@ -290,7 +266,9 @@ def test_each_variable_has_its_own_source(run, rng):
             "changed_share": share(labels != total(base)),
         },
         "The IIA is wrong when two variables are swapped at once.",
-        "Each has its own source, and its site is `alignment[name]`, whatever the dicts' order.",
+        "Each has its own source, and its site is `alignment[name]`, whatever the dicts' order. "
+        "Variables without a source are left alone, so that they feel the swaps of their causes.",
+        instead={"A variable without a source is patched with its value on the base.": frozen},
     )
 
 
@@ -313,7 +291,10 @@ def test_iia_is_batched_and_in_evaluation_mode(run, rng):
     expect(many <= few, "The network runs more often for more pairs.", advice, few, many)
 
 
-def _search(run, rng, regions, width, sites):
+WINDOWS = "Windows start at each unit of the region, and the last ends where the region ends."
+
+
+def _search(run, rng, regions, width, sites, missing="A window is missing.", advice=WINDOWS):
     base, source, network = digits(100, rng), digits(100, rng), conv_network(rng)
 
     def probe(student):
@@ -326,11 +307,10 @@ def _search(run, rng, regions, width, sites):
     found, one_by_one = run(probe)
     expect(isinstance(found, dict), "The result should be a dict from Site to Scores.")
     keys = [(site.layer, site.start, site.end, site.dim) for site in sites]
-    advice = "Windows start at each unit of the region, and the last ends where the region ends."
     expect(
         set(found) <= set(keys), "You tried a site that is no window.", advice, keys, list(found)
     )
-    expect(set(found) == set(keys), "A window is missing.", advice, keys, list(found))
+    expect(set(found) == set(keys), missing, advice, keys, list(found))
     for key, scores in zip(keys, one_by_one, strict=True):
         expect_scores(found[key], {}, "")
         expect_close(
@@ -344,9 +324,17 @@ def _search(run, rng, regions, width, sites):
 @check("search_sites", weight=2)
 def test_search_tries_every_window(run, rng):
     start = int(torch.randint(1, 6, (), generator=rng))
-    regions = [Site("spread", start, start + 5), Site("logits", 0, 2), Site("flat", 9, 12)]
+    regions = [Site("spread", start, start + 5), Site("flat", 9, 12)]
     windows = [Site("spread", start + k, start + k + 3) for k in range(3)]
-    _search(run, rng, regions, 3, [*windows, regions[2]])
+    _search(run, rng, regions, 3, [*windows, regions[1]])
+
+
+@check("search_sites")
+def test_search_goes_on_after_a_narrow_region(run, rng):
+    regions = [Site("spread", 0, 3), Site("logits", 0, 2), Site("flat", 9, 12)]
+    missing = "A window is missing when one region is too narrow."
+    advice = "A region narrower than the window is skipped, and later ones still count."
+    _search(run, rng, regions, 3, regions[::2], missing, advice)
 
 
 @check("search_sites")

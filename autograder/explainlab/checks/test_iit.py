@@ -12,8 +12,8 @@ from explainlab.checks.iia_cases import (
     capped_total,
     chain_network,
     digits,
+    expect_agreement,
     expect_scores,
-    expect_step_gradients,
     in_both_modes,
     logits_of,
     share,
@@ -25,8 +25,11 @@ from explainlab.checks.iit_cases import (
     TupleNetwork,
     chain_batch,
     chain_losses,
+    expect_iit_steps,
     expect_labels,
     expect_paths,
+    expect_rolled,
+    expect_split,
     masks_of,
     misreadings,
     mixed_total,
@@ -88,21 +91,7 @@ def test_batch_has_rolled_sources_and_their_labels(run, rng):
     )
     masks_of(got, names, len(inputs))
     expect_close([got["base"], after], [inputs, inputs], "The base should be `inputs`, unchanged.")
-    sources = {name: inputs[torch.arange(60) - k] for k, name in enumerate(names, start=1)}
-    expect_close(
-        got["sources"],
-        sources,
-        "The sources are not the rolled inputs.",
-        "Roll the rows, with dims=0: by 1 for the first variable, by 2 for the second...",
-        instead={
-            "All variables share one source.": dict.fromkeys(names, sources["C"]),
-            "The first variable's source is the base itself.": {
-                "C": inputs,
-                "A": sources["C"],
-                "B": sources["A"],
-            },
-        },
-    )
+    sources = expect_rolled(got["sources"], inputs)
     batch = CounterfactualBatch(inputs, sources, got["masks"], got["labels"])
     expect_close(
         got["labels"],
@@ -227,7 +216,7 @@ def test_no_hook_stays_behind(run, rng):
 def test_loss_adds_the_two_cross_entropies(run, rng):
     first, batch = near_identity(rng), chain_batch("BA", rng)
     arguments = (chain_network(first), CHAIN, CHAIN_SITES, batch)
-    got = run(lambda student: [student.iit_loss(*arguments), student.iit_loss(*arguments, 0.3)])
+    got = run(lambda student: [student.iit_loss(*arguments, *w) for w in ([], [0.3], [0.0])])
     task, swapped = chain_losses(batch, first, first)
     _, against_base = chain_losses(replace(batch, labels=total(batch.base)), first, first)
     expect_close(
@@ -250,6 +239,8 @@ def test_loss_adds_the_two_cross_entropies(run, rng):
         "`weight` should multiply the counterfactual loss alone.",
         instead={"`weight` is ignored.": task + swapped},
     )
+    problem = "With a `weight` of 0, only the task loss should remain."
+    expect_close(got[2], task, problem, "0 is a weight like any other, and not a missing one.")
 
 
 @check("iit_loss", weight=2)
@@ -292,21 +283,7 @@ def test_paths_split_the_gradient(run, rng):
 
     got, whole = run(probe)
     paths = expect_paths(got, network)
-    twin = first.detach().requires_grad_()
-    via_base, via_source = gradients(chain_losses(batch, first, twin)[1], [first, twin])
-    both = {"holds the whole gradient.": via_base + via_source}
-    for name, path, expected, slips in [
-        ("through_base", paths[0], via_base, both | {"is the source's path.": via_source}),
-        ("through_source", paths[1], via_source, both | {"is all zeros.": 0 * via_source}),
-    ]:
-        expect_close(
-            path["first.weight"],
-            expected,
-            f"`{name}` is wrong below the site.",
-            "Cut the graph at the patch. The loss's gradient stops at the cut, and what arrives "
-            "there is what goes on down the source's run.",
-            instead={f"`{name}` {slip}": wrong for slip, wrong in slips.items()},
-        )
+    expect_split(paths, batch, first)
     above = paths[1]["logits.weight"].abs().max()
     expect_close(above, 0, "The source's path should not reach the layers above the site.")
     sums = [paths[0][name] + paths[1][name] for name, _ in network.named_parameters()]
@@ -337,7 +314,7 @@ def test_each_step_descends_its_own_iit_loss(run, rng):
     network, alignment = chain_network(near_identity(rng)), {"B": CHAIN_SITES["B"]}
     network.second.requires_grad_(False)
     network.logits.requires_grad_(False)
-    for options in ({}, {"weight": 0.5}):
+    for options in ({}, {"weight": 0.5}, {"weight": 0.0}):
         steps = watch_training(
             run,
             rng,
@@ -346,25 +323,7 @@ def test_each_step_descends_its_own_iit_loss(run, rng):
                 net, CHAIN, alignment, *rest, **options
             ),
         )
-        expected = []
-        for step in steps:
-            base, first = step["inputs"], step["weights"][0].requires_grad_()
-            source, masks = base[torch.arange(6) - 1], {"B": torch.ones(6).bool()}
-            batch = CounterfactualBatch(base, {"B": source}, masks, total(base, b=source))
-            task, swapped = chain_losses(batch, first, first)
-            loss = task + options.get("weight", 1) * swapped
-            expect_close(
-                step["loss"],
-                loss,
-                "A recorded loss is not the `iit_loss` of its batch before the update.",
-                instead={
-                    "You train on the task loss alone.": task,
-                    "You train on the counterfactual loss alone.": swapped,
-                    "`weight` is not passed on to the loss.": task + swapped,
-                },
-            )
-            expected += gradients(loss, [first])
-        expect_step_gradients([step["gradients"][0] for step in steps], expected)
+        expect_iit_steps(steps, options.get("weight", 1))
 
 
 @check("train_iit")
@@ -379,6 +338,34 @@ def test_training_draws_from_the_generator(run, rng):
     first = [expect_number(loss, "Each loss") for loss in expect_items(first, 3, "The losses")]
     advice = "Hand `generator` to `counterfactual_batch` as well as to `sample`."
     expect_close(again, first, "Two runs from the same generator differ.", advice)
+
+
+@check("train_iit")
+def test_training_takes_the_variables_in_their_order(run, rng):
+    first, inputs, seed = near_identity(rng), digits(64, rng), spawn(rng).initial_seed()
+
+    def probe(student, names):
+        alignment, network = {name: CHAIN_SITES[name] for name in names}, chain_network(first)
+        seeded, losses = torch.Generator().manual_seed, []
+        for order in (names, sorted(names), names[:1]):
+            batch = student.counterfactual_batch(CHAIN, list(order), inputs, seeded(seed))
+            losses.append(student.iit_loss(network, CHAIN, alignment, batch))
+        rest = (lambda count, generator: inputs.clone(), Recipe(steps=1, batch_size=64))
+        return student.train_iit(network, CHAIN, alignment, *rest, seeded(seed)), *losses
+
+    for got, loss, resorted, alone in run(
+        lambda student: [probe(student, n) for n in ("CAB", "BAC")]
+    ):
+        expect_close(
+            expect_items(got, 1, "The losses")[0],
+            expect_number(loss, "The result of `iit_loss`"),
+            "The batch is not that of all the alignment's variables, in their order.",
+            "Hand `counterfactual_batch` the keys as the dict has them, and `generator` itself.",
+            instead={
+                "The variables were reordered.": resorted,
+                "Only the first variable is trained.": alone,
+            },
+        )
 
 
 @check("train_iit", weight=2, tries=3)
@@ -408,14 +395,11 @@ def test_control_scores_the_plain_run(run, rng):
     base[:200], network = 3, capped_network()
     got = run(lambda student: student.patch_nothing(network, CHAIN, base, {"A": a, "C": c}))
     labels, predicted = total(base, a=a, c=c), capped_total(base)
-    right, changed = predicted == labels, labels != total(base)
-    expect_scores(
+    expect_agreement(
         got,
-        {
-            "iia": share(right),
-            "changed_share": share(changed),
-            "changed_iia": share(right[changed]),
-        },
+        predicted,
+        labels,
+        base,
         "The control's IIA is wrong.",
         "The labels are those of the model's interchange, with every source. The predictions are "
         "those of the network's plain run on the base.",
@@ -423,7 +407,7 @@ def test_control_scores_the_plain_run(run, rng):
             "That is the task accuracy: the model made no interchange.": share(
                 predicted == total(base)
             ),
-            "The model's plain output stands in for the network's.": share(~changed),
+            "The model's plain output stands in for the network's.": share(labels == total(base)),
             "Only one of the variables was swapped.": share(predicted == total(base, a=a)),
         },
     )
