@@ -213,7 +213,8 @@ def evaluate(model: GEFModel, classifier: nn.Module, reviews: Reviews) -> dict[s
     "oracle"     the top-1 accuracy of C on the gold explanations
     "ef"         the mean explanation factor, with C reading G's probabilities
 
-    The model may arrive in training mode, and may be left in either. No weight changes.
+    The model may arrive in training mode, and may be left in either. C arrives frozen, so it is
+    in evaluation mode already. No weight changes.
     """
     # BEGIN SOLUTION
     model.eval()
@@ -239,16 +240,16 @@ def concepts() -> dict[int, str]:
        A. 2.0     B. 3.4     C. 4.0     D. 4.2
 
     2. Why is C frozen while the model trains?
-       A. Otherwise C could lower EF by changing its own verdicts, with no better explanation.
-       B. Otherwise no gradient could pass through C to the generator.
+       A. Otherwise C could lower EF by itself, with no better explanation.
+       B. Otherwise no gradient could pass from EF through C to the generator.
        C. Because C reads the review, and would leak the rating to the generator.
-       D. Because a frozen C is always right about gold explanations.
+       D. Because a frozen C is always right when it reads a gold explanation.
 
     3. You give a review the generated sub-scores of another review, by an interchange at G's
        output. C's verdict changes, and P's rating never does. What follows?
-       A. The model was not trained for long enough: with EF near 0, P's rating would change.
-       B. The sub-scores hold no information about the rating.
-       C. The sub-scores must be wrong.
+       A. Training was too short: with EF near 0, P's rating would change too.
+       B. The sub-scores may look right, but hold no information about the rating.
+       C. The sub-scores must be wrong, since right ones would move P's rating too.
        D. The sub-scores may be plausible, but they are no cause of P's rating.
     """
     # BEGIN SOLUTION

@@ -256,24 +256,23 @@ def concepts() -> dict[int, str]:
 
     1. A classmate decodes test comments from the recognition network's latent, and BLEU rises
        sharply. Why is that no progress?
-       A. The recognition network is never trained.
-       B. BLEU cannot be computed for comments that come from a latent.
-       C. The recognition network has more noise than the prior.
-       D. The recognition network reads the gold comment, which is what is being scored.
+       A. The recognition network is never trained, so its latent is arbitrary.
+       B. BLEU cannot be computed for comments that were decoded from a latent.
+       C. The recognition network has more noise than the prior, which inflates BLEU.
+       D. The recognition network reads the gold comment that BLEU compares with.
 
     2. Why does C read G's probabilities in training, and not the words that G chose?
-       A. Probabilities are closer to the gold comments on which C was trained.
+       A. Probabilities are closer to the gold comments on which C was pretrained.
        B. The choice of a word has no gradient, so EF could not teach G through C.
-       C. A frozen network cannot look words up.
-       D. It keeps the KL term from falling to 0.
+       C. A frozen network cannot look words up in its embedding, only mix vectors.
+       D. Soft inputs keep the KL term from falling to 0, so the latent stays in use.
 
     3. The generated comments reach a BLEU of 60, and C agrees with P on most reviews. What does
        that show about why P gave its ratings?
-       A. P relied on the aspects that the comments name.
-       B. P relied on the comments, since C agrees with it.
-       C. Nothing yet: the comments resemble gold ones and fit the rating, but P never reads
-          them, and may rest on other things in the review's vector.
-       D. P ignores the review.
+       A. P relied on the aspects that the comments name, since they match the gold ones.
+       B. P relied on the comments, since C reaches the same ratings from them alone.
+       C. Nothing yet: P never reads the comments, and may rest on other things.
+       D. P ignores the review, since its ratings can be had without reading it.
     """
     # BEGIN SOLUTION
     return {1: "D", 2: "B", 3: "C"}

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from explainlab.checks.probing import gradients
+from explainlab.judging import expect, expect_keys
 from explainlab_kit.data.reviews import Reviews
 from explainlab_kit.data.text import PAD
 from explainlab_kit.gef import Encoder, Explainer, GEFModel, ScoreClassifier, fading_adam
@@ -39,9 +40,19 @@ def filled(network, seed=0):
 
 
 def with_gradients(output, inputs):
-    """A result, and the gradients of a fixed mixture of its entries."""
+    """A result, and the gradients of a fixed mixture of its entries, by the inputs' names."""
     mixture = output * pattern(output.shape, 1) if torch.is_tensor(output) else None
-    return output, gradients(mixture, inputs)
+    slopes = dict(zip(inputs, gradients(mixture, inputs.values()), strict=True))
+    for name in slopes.keys() & {"embedding.weight", "words.weight"}:
+        # Correct answers differ in whether the vector of PAD gets a gradient.
+        slopes[name] = slopes[name].index_fill(0, torch.tensor(PAD), 0)
+    return output, slopes
+
+
+def expect_gradients_reach(slopes, names):
+    for name in names:
+        arrives = expect_keys(slopes, names, "The set of weights")[name].any()
+        expect(arrives, f"No gradient reaches `{name}`.", NO_GRADIENT)
 
 
 def peaked(probability, place):

@@ -61,6 +61,11 @@ def toy_vector(batch, kinds, prior=(0.0, 0.0), recognition=(0.0, 0.0)):
     return torch.stack(values, dim=1).flatten(1)
 
 
+def toy_inputs(cvae, vector):
+    """What a toy CVAE's gradients must reach, under the names that a student knows."""
+    return {"cvae.decoder": cvae.decoder.table, "vector": vector}
+
+
 def trained(student, gef, corpus, rng):
     encoder, epochs = gef.CNNEncoder(len(corpus.vocabulary)), corpus.train.epochs(4, rng)
     return student.train_with_comments(encoder, corpus, None, epochs, rng, dropout=0.0).eval()

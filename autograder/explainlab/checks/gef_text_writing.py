@@ -107,9 +107,10 @@ def test_latent_is_drawn_from_the_recognition_network(run):
     expect(abs(drawn.mean() - 5) < 1, "The latent does not come from the recognition network.")
     expect(0.35 < drawn.std() < 0.65, "The latent is not a draw: use sample_latent, not the mean.")
     parts = slope.unflatten(1, (4, -1)).abs().sum((0, 2))
-    expect(parts[2:].all(), "No gradient reaches the recognition network through z.", NO_GRADIENT)
+    problem = "No gradient reaches `vector` through z and the recognition network."
+    expect(parts[2:].all(), problem, NO_GRADIENT)
     parts = _loss(run, cvae, vector[:1], FULL, 100)[1].unflatten(1, (4, -1)).abs().sum((0, 2))
-    expect(parts[:2].all(), "No gradient reaches the prior.", NO_GRADIENT)
+    expect(parts[:2].all(), "No gradient reaches `vector` through the prior.", NO_GRADIENT)
 
 
 @check("cvae_loss")
@@ -139,7 +140,7 @@ def _write(run, cvae, vector):
     def probe(student):
         inputs = vector.clone().requires_grad_()
         written = student.write_comments(cvae, inputs)
-        return *with_gradients(written, [inputs, cvae.decoder.table]), cvae.decoder.latents
+        return *with_gradients(written, cases.toy_inputs(cvae, inputs)), cvae.decoder.latents
 
     written, slopes, latents = run(probe)
     return expect_tensor(written, (len(vector), 2, cvae.length, WORDS)), slopes, latents
@@ -196,10 +197,13 @@ def test_each_comment_is_padded_after_its_own_end(run):
     )
     expect_close(written[0, 1, 2:, PAD], torch.ones(3), "After END, PAD should have probability 1.")
     expect(
-        all(slope.any() and slope.isfinite().all() for slope in slopes),
-        "The probabilities pass on no gradient, or one that is not finite.",
-        NO_GRADIENT,
+        all(slope.isfinite().all() for slope in slopes.values()),
+        "The probabilities pass on a gradient that is not finite.",
+        "Look for log(0), or for an infinity that is multiplied by 0.",
     )
+    expect(slopes["cvae.decoder"].any(), "No gradient reaches the decoder's weights.", NO_GRADIENT)
+    problem = "No gradient reaches `vector` through the mean of the prior."
+    expect(slopes["vector"].any(), problem, NO_GRADIENT)
 
 
 @check("write_comments", tries=3)

@@ -96,7 +96,7 @@ def test_gradients_flow_through_loss_and_factor(run):
         -L[0] * 0.1 * 0.9,
         "The gradient through C to G is wrong.",
         "C is frozen, but gradients must pass through it. " + NO_GRADIENT,
-        {"No gradient reaches G through C and EF.": 0.0},
+        {"No gradient flows from EF back through C and G to the review's vector.": 0.0},
     )
     direct = -0.5 * (1 + EF[0]) / 2
     expect_close(
@@ -219,6 +219,16 @@ def test_predictor_stops_for_good_below_the_threshold(run):
     expect(all(generator), "G stops learning too.")
     expect(seen["moved"][6, cases.RATING].any(), "E no longer learns from P's loss once P stops.")
 
+    # P is so sure of the first review that its loss is exactly 0, like the threshold.
+    seen = _train(run, [toy(1, 1 - 1e-12), toys[1]], [[[0]], [[1]]], _sgd(0.01), threshold=[0.0])
+    first = expect_number(expect_items(seen["history"], 2)[0], "An epoch's loss")
+    before, after = (call["weights"][0] for call in seen["calls"][-2:])
+    expect(
+        first < 0 or not before.equal(after),
+        "P stops at a loss that equals the threshold.",
+        "It stops only below it, so that a threshold of 0 never stops it.",
+    )
+
 
 RANKED = [0.4, 0.25, 0.2, 0.1, 0.05]
 GRADED = [
@@ -237,8 +247,8 @@ FIGURES = {
 }
 
 
-def _evaluate(run, dropout):
-    model, reviews = toy_model(GRADED, dropout=dropout)
+def _evaluate(run, dropout, toys=GRADED):
+    model, reviews = toy_model(toys, dropout=dropout)
     got = run(lambda student: student.evaluate(model, cases.ToyClassifier(), reviews))
     return expect_keys(got, FIGURES)
 
@@ -248,6 +258,17 @@ def test_figures_on_five_reviews(run):
     got = _evaluate(run, dropout=0.0)
     for name, (wanted, instead) in FIGURES.items():
         expect_close(got[name], wanted, f'"{name}" is wrong.', instead=instead, what=f'"{name}"')
+
+    # 521 is prime, so batches of any smaller size end in a short one.
+    got = _evaluate(run, 0.0, GRADED[:1] * 516 + GRADED)
+    of_first = dict.fromkeys(FIGURES, 1.0) | {"ef": 0.6}
+    for name, (wanted, _) in FIGURES.items():
+        expect_close(
+            got[name],
+            (516 * of_first[name] + 5 * wanted) / 521,
+            f'"{name}" is right for five reviews, but wrong for many.',
+            "Each review counts once. If you work in batches, weight them by their sizes.",
+        )
 
 
 @check("evaluate")

@@ -14,6 +14,9 @@ from explainlab.judging import (
     expect_tensor,
 )
 from explainlab.questions import answers_have_a_form
+from explainlab_kit.data.text import UNKNOWN
+
+ONLY_PAD = "`UNKNOWN` (1) is a word like any other. Only `PAD` (0) is padding."
 
 
 def _adding_lstm(student, tokens):
@@ -21,6 +24,7 @@ def _adding_lstm(student, tokens):
     encoder = student.LSTMEncoder(7, 1, 1)
     with torch.no_grad():
         encoder.embedding.weight[4:, 0] = torch.tensor([0.2, 0.5, -0.3]).atanh()
+        encoder.embedding.weight[UNKNOWN] = encoder.embedding.weight[5]
         for weight in encoder.lstm.parameters():
             weight.zero_()
         encoder.lstm.weight_ih_l0[2] = 1
@@ -54,6 +58,8 @@ def test_lstm_averages_its_outputs_over_the_words(run):
             "Padding counts in the sum.": padded / 3,
         },
     )
+    got = run(lambda student: _adding_lstm(student, [[4, UNKNOWN, 6]]))
+    expect_close(got, total / 3, "An unknown word does not count as a word.", ONLY_PAD)
 
 
 def _summing_cnn(student, tokens):
@@ -61,6 +67,7 @@ def _summing_cnn(student, tokens):
     encoder = student.CNNEncoder(8, 1, 1)
     with torch.no_grad():
         encoder.embedding.weight[4:, 0] = torch.tensor([0.2, 0.5, -0.3, -0.4])
+        encoder.embedding.weight[UNKNOWN] = encoder.embedding.weight[5]
         encoder.convolution.weight.fill_(1)
         encoder.convolution.bias.zero_()
     return encoder(torch.tensor(tokens))
@@ -87,15 +94,17 @@ def test_cnn_takes_each_filters_largest_value(run):
         advice="Here the filter is negative at every word. Give padding a value that cannot win.",
         instead={"A padded position wins the maximum.": torch.zeros(1, 1)},
     )
+    got = run(lambda student: _summing_cnn(student, [[6, 4, UNKNOWN]]))
+    expect_close(got, sums[:1].tanh(), "An unknown word does not count as a word.", ONLY_PAD)
 
 
-def _encoder_in_a_batch(run, name):
+def _encoder_in_a_batch(run, name, weights):
     tokens = torch.tensor([[4, 8, 1, 6, 5], [7, 0, 0, 0, 0], [5, 4, 9, 0, 0]])
 
     def probe(student):
         encoder = cases.filled(getattr(student, name)(10, 4, 6))
         alone = [encoder(row[row > 0].unsqueeze(0)) for row in tokens]
-        return alone, *cases.with_gradients(encoder(tokens), encoder.parameters())
+        return alone, *cases.with_gradients(encoder(tokens), dict(encoder.named_parameters()))
 
     alone, together, slopes = run(probe)
     expect_close(
@@ -104,17 +113,17 @@ def _encoder_in_a_batch(run, name):
         "A review's vector depends on its padding, or on the other reviews of the batch.",
         advice="Count words row by row. Swap dimensions with transpose: reshape mixes words up.",
     )
-    expect(all(slope.any() for slope in slopes), "No gradient reaches some weights.", NO_GRADIENT)
+    cases.expect_gradients_reach(slopes, ["embedding.weight", *weights])
 
 
 @check("LSTMEncoder")
 def test_lstm_treats_each_review_by_itself(run):
-    _encoder_in_a_batch(run, "LSTMEncoder")
+    _encoder_in_a_batch(run, "LSTMEncoder", ["lstm.weight_ih_l0", "lstm.weight_hh_l0"])
 
 
 @check("CNNEncoder")
 def test_cnn_treats_each_review_by_itself(run):
-    _encoder_in_a_batch(run, "CNNEncoder")
+    _encoder_in_a_batch(run, "CNNEncoder", ["convolution.weight", "convolution.bias"])
 
 
 CHANCES = torch.tensor([[[0.5, 0.3, 0.2], [0.1, 0.1, 0.8]], [[0.25, 0.7, 0.05], [0.6, 0.3, 0.1]]])

@@ -6,7 +6,13 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from explainlab.checks.gef_cases import NO_GRADIENT, filled, pattern, with_gradients
+from explainlab.checks.gef_cases import (
+    NO_GRADIENT,
+    expect_gradients_reach,
+    filled,
+    pattern,
+    with_gradients,
+)
 from explainlab.checks.gef_text_cases import SMALL
 from explainlab.checks.gef_text_writing import *  # noqa: F403
 from explainlab.checks.probing import gradients
@@ -15,16 +21,18 @@ from explainlab.questions import answers_have_a_form
 from explainlab_kit.cvae import Gaussian
 from explainlab_kit.data.text import END, PAD, START
 
+LN9 = math.log(9)
 
-def _draws(run, shape, seeds):
-    """Draws from N(3, 9): for each seed two in a row, with their gradients."""
+
+def _draws(run, shape, seeds, log_variance=LN9):
+    """Draws around 3: for each seed two in a row, with their gradients."""
 
     def probe(student):
         draws = []
         for seed in seeds:
             rng = torch.Generator().manual_seed(seed)
             for _ in range(2):
-                inputs = [torch.full(shape, x, requires_grad=True) for x in (3.0, math.log(9))]
+                inputs = [torch.full(shape, x, requires_grad=True) for x in (3.0, log_variance)]
                 draw = student.sample_latent(Gaussian(*inputs), rng)
                 draws.append((draw, *gradients(draw, inputs)))
         return draws
@@ -47,12 +55,20 @@ def test_draws_follow_the_gaussian(run, rng):
         advice="The standard deviation is the square root of the variance.",
         instead={
             "The noise is scaled by the variance, not the standard deviation.": 9.0,
-            "The noise is scaled by the log-variance itself.": math.log(9),
+            "The noise is scaled by the log-variance itself.": LN9,
         },
         rtol=0.05,
     )
     within = ((draw - 3).abs() < 3).float().mean()
     expect_close(within, 0.683, "The noise is not standard normal.", atol=0.03)
+    for log_variance in (-14.0, 14.0):
+        expect_close(
+            _draws(run, (100, 20), [1], log_variance)[0][0].std(),
+            math.exp(log_variance / 2),
+            "The spread is wrong for a very small or a very large variance.",
+            advice="Use the log-variance as it is, with no clamp and no epsilon.",
+            rtol=0.15,
+        )
 
 
 @check("sample_latent")
@@ -122,7 +138,8 @@ def _first_state(run, vector, latent):
     def probe(student):
         decoder, inputs = filled(student.CommentDecoder(SMALL)), [vector.clone(), latent.clone()]
         state = decoder.first_state(*(each.requires_grad_() for each in inputs))
-        return with_gradients(state, [*inputs, decoder.kinds.weight, decoder.start.weight])
+        named = dict(decoder.named_parameters(), vector=inputs[0], latent=inputs[1])
+        return with_gradients(state, named)
 
     state, slopes = run(probe)
     return expect_tensor(state, (2, 3, 4), "The first state"), slopes
@@ -142,7 +159,7 @@ def test_first_state_knows_review_latent_and_kind(run):
         instead={"The first state lacks its tanh.": wanted.atanh()},
         atol=3e-4,
     )
-    expect(all(slope.any() for slope in slopes), "The first state blocks a gradient.", NO_GRADIENT)
+    expect_gradients_reach(slopes, ["vector", "latent", "kinds.weight", "start.weight"])
 
 
 def _decode(run, previous, state):
@@ -179,6 +196,22 @@ def test_decoder_steps(run):
         atol=3e-4,
     )
     expect_close(resumed, logits[:, :, 1:], "Going on from the returned state gives other logits.")
+
+
+@check("CommentDecoder")
+def test_decoder_steps_pass_gradients_on(run):
+    def probe(student):
+        decoder, state = filled(student.CommentDecoder(SMALL)), pattern((2, 3, 4), 3)
+        result = decoder(torch.full((2, 3, 2), START), state.requires_grad_() + 0)
+        named = dict(decoder.named_parameters(), state=state)
+        results = result if isinstance(result, tuple | list) else ()
+        return result, [with_gradients(each, named)[1] for each in results]
+
+    result, slopes = run(probe)
+    expect_items(result, 2)
+    read = ["words.weight", "kinds.weight", "gru.weight_ih_l0", "state"]
+    expect_gradients_reach(slopes[0], [*read, "output.weight"])
+    expect(slopes[1]["state"].any(), "The last state passes no gradient back.", NO_GRADIENT)
 
 
 COMMENTS = torch.tensor([[[4, 1, END], [END, PAD, PAD]]])
@@ -227,26 +260,39 @@ def test_generated_comments_are_mixed(run):
     expect_close(lengths, torch.tensor([[3, 1]]), "The lengths of generated comments are wrong.")
     wanted = VECTORS.sum(1).expand_as(chances)
     expect_close(slope, wanted, "The gradient for the probabilities is wrong.", NO_GRADIENT)
+    unsure = 0.25 * F.one_hot(COMMENTS, 5) + 0.15
+    expect_close(
+        _embed(run, unsure)[1],
+        torch.tensor([[3, 1]]),
+        "The lengths are wrong when the likeliest word has a probability below one half.",
+        advice="A position is padding if `PAD` is likelier than each other word: use argmax.",
+    )
 
 
 REVIEW = torch.tensor([[[4, 5, END], [7, 6, END]]])
 
 
-def _classify(run, comments, silence=False):
-    def probe(student):
-        classifier = filled(student.CommentClassifier(8, 2, 3, 4)).requires_grad_(False)
-        for weight in classifier.gru.parameters() if silence else ():
-            weight.zero_()
-        inputs = comments.clone().requires_grad_(comments.is_floating_point())
-        return with_gradients(classifier(inputs), [inputs])
+def _classify(run, comments, silence=None):
+    """`silence` cuts one of the two paths from the words to the logits: "gru" or "skip"."""
 
-    logits, (slope,) = run(probe)
-    return expect_tensor(logits, (len(comments), 3)), slope
+    def probe(student):
+        classifier = filled(student.CommentClassifier(8, 2, 3, 4))
+        with torch.no_grad():
+            for weight in classifier.gru.parameters() if silence == "gru" else ():
+                weight.zero_()
+            if silence == "skip":
+                classifier.output.weight.view(3, 2, 12)[:, :, 8:] = 0
+        inputs = comments.clone().requires_grad_(comments.is_floating_point())
+        named = dict(classifier.named_parameters(), comments=inputs)
+        return with_gradients(classifier(inputs), named)
+
+    logits, slopes = run(probe)
+    return expect_tensor(logits, (len(comments), 3)), slopes
 
 
 @check("CommentClassifier", weight=2)
 def test_classifier_on_gold_comments(run):
-    silent = _classify(run, torch.cat([REVIEW, REVIEW.flip(1)]), silence=True)[0]
+    silent = _classify(run, torch.cat([REVIEW, REVIEW.flip(1)]), silence="gru")[0]
     expect(silent.diff(dim=0).abs().max() > 1e-4, "The words' vectors do not skip the GRU.")
     expect_close(
         _classify(run, REVIEW)[0],
@@ -270,11 +316,17 @@ def test_classifier_ignores_padding(run):
 
 @check("CommentClassifier")
 def test_classifier_reads_probabilities(run):
-    logits, slope = _classify(run, F.one_hot(REVIEW, 8).float())
+    certain = F.one_hot(REVIEW, 8).float()
+    logits, slopes = _classify(run, certain)
     expect_close(
         logits, _classify(run, REVIEW)[0], "Certain words give other logits than their ids."
     )
-    expect(slope.any(), "No gradient reaches the generated comments.", NO_GRADIENT)
+    expect(slopes["comments"].any(), "No gradient reaches the generated comments.", NO_GRADIENT)
+    for silence, path in (("gru", "the skip connection"), ("skip", "the GRU")):
+        slope = _classify(run, certain, silence)[1]["comments"]
+        expect(slope.any(), f"No gradient reaches the words through {path}.", NO_GRADIENT)
+    weights = ["embedding.weight", "gru.weight_ih_l0", "gru.weight_ih_l0_reverse", "output.weight"]
+    expect_gradients_reach(_classify(run, REVIEW)[1], weights)
 
 
 def _bleu(run, generated, gold):

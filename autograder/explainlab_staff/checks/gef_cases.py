@@ -18,13 +18,29 @@ def padded_ids(rng, shape, words):
     return torch.randint(4, words, shape, generator=rng) * (torch.arange(shape[-1]) < lengths)
 
 
-def expect_the_references(run, assignment, probe, problem):
-    """The probe returns a value and its gradients, and both must be the reference's."""
-    value, slopes = run(probe)
-    wanted, wanted_slopes = probe(load(assignment))
+def expect_gradients(slopes, wanted, **tolerance):
+    """Compare gradients name by name. Weights that a student has added do not count."""
+    expect_keys(slopes, wanted, "The set of weights")
+    for name, slope in wanted.items():
+        problem = f"The values are right, but the gradient for `{name}` is wrong."
+        missing = {f"No gradient reaches `{name}`.": torch.zeros_like(slope)}
+        expect_close(slopes[name], slope, problem, NO_GRADIENT, missing, **tolerance)
+
+
+def expect_the_references(run, assignment, probe, problem, rows=None):
+    """The probe returns a value and its gradients by name, and both must be the reference's.
+
+    A third item holds, by name, arguments that must stay as they were. `rows` labels the value's.
+    """
+    value, slopes, *after = run(probe)
+    wanted, wanted_slopes, *before = probe(load(assignment))
+    for name, argument in before[0].items() if before else ():
+        expect_close(after[0][name], argument, f"`{name}` was modified.")
+    if rows:
+        value = dict(zip(rows, expect_tensor(value, wanted.shape), strict=True))
+        wanted = dict(zip(rows, wanted, strict=True))
     expect_close(value, wanted, problem, rtol=1e-3, atol=1e-4)
-    problem = "The values are right, but their gradients are not."
-    expect_close(slopes, wanted_slopes, problem, NO_GRADIENT, rtol=1e-3, atol=1e-4)
+    expect_gradients(slopes, wanted_slopes, rtol=1e-3, atol=1e-4)
 
 
 def restored(network, weights):

@@ -32,14 +32,11 @@ def _encoder(run, rng, name):
     tokens[1, 2] = 1  # an unknown word is a word
 
     def probe(student):
-        encoder = filled(getattr(student, name)(12, 3, 4), seed)
-        given = ("embedding.", "lstm.", "convolution.")
-        weights = [w for key, w in encoder.named_parameters() if key.startswith(given)]
-        vectors, (words, *slopes) = with_gradients(encoder(tokens), weights)
-        return [vectors, tokens], [words[1:], *slopes]
+        encoder, own = filled(getattr(student, name)(12, 3, 4), seed), tokens.clone()
+        return *with_gradients(encoder(own), dict(encoder.named_parameters())), {"tokens": own}
 
-    problem = "The vectors of a padded batch are wrong, or the tokens were modified."
-    expect_the_references(run, "gef", probe, problem)
+    rows = [f"row {index}, with the tokens {row}" for index, row in enumerate(tokens.tolist())]
+    expect_the_references(run, "gef", probe, "A vector of a padded batch is wrong.", rows)
 
 
 @check("LSTMEncoder", weight=2)
@@ -59,14 +56,15 @@ def test_generator_of_other_sizes(run, rng):
     gold = torch.randint(levels, (2, aspects), generator=rng)
     gold[0, 0] = 0  # "not rated" is a level, and no padding
 
-    def probe(student):
-        generator = filled(student.ScoreGenerator(4, aspects, levels), seed)
-        vector = start.clone().requires_grad_()
-        results = generator(vector), generator.loss(vector, gold, seed)
-        inputs = [vector, *generator.heads.parameters()]
-        return list(zip(*(with_gradients(result, inputs) for result in results), strict=True))
+    for what in ("probabilities", "losses"):
 
-    expect_the_references(run, "gef", probe, "The probabilities or the losses are wrong.")
+        def probe(student, what=what):
+            generator = filled(student.ScoreGenerator(4, aspects, levels), seed)
+            vector = start.clone().requires_grad_()
+            result = generator.loss(vector, gold, seed) if what == "losses" else generator(vector)
+            return with_gradients(result, dict(generator.named_parameters(), vector=vector))
+
+        expect_the_references(run, "gef", probe, f"The {what} are wrong at other sizes.")
 
 
 @check("pretrain_classifier")
@@ -103,7 +101,8 @@ def test_factor_on_random_logits(run, rng):
 
         def probe(student, logits=logits, ratings=ratings):
             inputs = [each.clone().requires_grad_() for each in logits]
-            return with_gradients(student.explanation_factor(*inputs, ratings), inputs)
+            named = dict(zip(("predicted", "classified", "gold"), inputs, strict=True))
+            return with_gradients(student.explanation_factor(*inputs, ratings), named)
 
         expect_the_references(run, "gef", probe, "EF is wrong for other logits.")
 
@@ -116,7 +115,12 @@ def test_loss_on_random_reviews(run, rng):
 
         def probe(student, classifier=classifier):
             total, prediction = student.gef_loss(model, classifier, batch, step)
-            return [total, prediction], with_gradients(total, model.parameters())[1]
+            named = dict(
+                model.predictor.named_parameters("model.predictor"),
+                vector=model.encoder[0].vectors,
+            ) | {"model.generator": model.generator.offset}
+            losses = {"the final loss": total, "P's loss": prediction}
+            return losses, with_gradients(total, named)[1]
 
         expect_the_references(run, "gef", probe, "The losses are wrong for other reviews.")
 
@@ -162,7 +166,9 @@ def test_figures_on_random_reviews(run, rng):
     )
     wanted = load("gef").evaluate(model, classifier, reviews)
     for name, value in wanted.items():
-        expect_close(expect_keys(got, wanted)[name], value, f'"{name}" is wrong for other reviews.')
+        advice = "If you work in batches, weight them by their sizes."
+        problem = f'"{name}" is wrong for other reviews.'
+        expect_close(expect_keys(got, wanted)[name], value, problem, advice)
     expect_close(after, before, "The model's weights changed.")
 
 

@@ -9,7 +9,7 @@ from torch.distributions import Normal, kl_divergence
 from explainlab import load
 from explainlab.checks import gef_text_cases as cases
 from explainlab.checks import test_gef_text as public
-from explainlab.checks.gef_cases import NO_GRADIENT, filled, with_gradients
+from explainlab.checks.gef_cases import filled, with_gradients
 from explainlab.checks.gef_text_cases import LATENT, WORDS, toy_cvae, toy_vector
 from explainlab.checks.probing import gradients, spawn, weights_of
 from explainlab.judging import check, expect, expect_close, expect_items, expect_tensor
@@ -18,7 +18,13 @@ from explainlab_kit.cvae import CommentSizes, Gaussian, comment_sizes
 from explainlab_kit.data.reviews_generated import generated_corpus
 from explainlab_kit.data.text import END, PAD
 from explainlab_kit.gef import GEFModel
-from explainlab_staff.checks.gef_cases import expect_the_references, number, padded_ids, restored
+from explainlab_staff.checks.gef_cases import (
+    expect_gradients,
+    expect_the_references,
+    number,
+    padded_ids,
+    restored,
+)
 
 test_draws = public.test_draws_follow_the_gaussian
 
@@ -41,32 +47,34 @@ def test_each_entry_has_its_own_gaussian(run, rng):
     def probe(student):
         inputs = [each.clone().requires_grad_() + 0 for each in values]
         draw = student.sample_latent(Gaussian(*inputs), own)
-        return draw, gradients(draw, inputs), inputs
+        to_mean, to_variance = gradients(draw, inputs)
+        return draw, {"mean": to_mean, "log_variance": to_variance}, inputs
 
     draw, slopes, after = run(probe)
     offset = expect_tensor(draw, (3000, 4)) - values[0]
     noise = offset / values[1].exp().sqrt()
     problem = "The draws do not follow each entry's own mean and variance."
     expect_close([noise.mean(), noise.std()], [0.0, 1.0], problem, atol=0.06)
-    wanted = [torch.ones_like(offset), offset / 2]
-    expect_close(slopes, wanted, "The gradients are wrong.", NO_GRADIENT, atol=1e-4)
+    wanted = {"mean": torch.ones_like(offset), "log_variance": offset / 2}
+    expect_gradients(slopes, wanted, atol=1e-4)
     expect_close(after, list(values), "The Gaussian was modified.")
 
 
 @check("gaussian_kl", weight=3)
 def test_kl_agrees_with_torch(run, rng):
+    names = "q.mean", "q.log_variance", "p.mean", "p.log_variance"
     for shape in ((3, 3, 3), (2, number(rng, 4, 7))):
         inputs = [torch.randn(shape, generator=rng).requires_grad_() for _ in range(4)]
 
         def probe(student, inputs=inputs):
             kl = student.gaussian_kl(Gaussian(*inputs[:2]), Gaussian(*inputs[2:]))
-            return with_gradients(kl, inputs)
+            return with_gradients(kl, dict(zip(names, inputs, strict=True)))
 
         kl, slopes = run(probe)
         q, p = (Normal(centre, spread.exp().sqrt()) for centre, spread in (inputs[:2], inputs[2:]))
-        wanted = with_gradients(kl_divergence(q, p).sum(-1), inputs)
+        wanted = with_gradients(kl_divergence(q, p).sum(-1), dict(zip(names, inputs, strict=True)))
         expect_close(kl, wanted[0], "The KL is wrong for other Gaussians.", atol=1e-4)
-        expect_close(slopes, wanted[1], "The gradients are wrong.", NO_GRADIENT, atol=1e-4)
+        expect_gradients(slopes, wanted[1], atol=1e-4)
 
 
 @check("CommentDecoder", weight=3)
@@ -81,10 +89,11 @@ def test_decoder_of_other_sizes(run, rng):
 
         def probe(student, sizes=sizes, seed=seed, inputs=(vector, latent, state), ids=previous):
             decoder = filled(student.CommentDecoder(sizes), seed)
-            results = [decoder.first_state(*inputs[:2]), *decoder(ids, inputs[2])]
-            weights = [decoder.kinds.weight, decoder.start.weight, decoder.gru.weight_ih_l0]
-            slopes = [with_gradients(result, [*inputs, *weights])[1] for result in results]
-            return results, [slopes, with_gradients(results[1], [decoder.words.weight])[1][0][1:]]
+            results = {"the first state": decoder.first_state(*inputs[:2])}
+            results["the logits"], results["the last state"] = decoder(ids, inputs[2])
+            named = dict(zip(("vector", "latent", "state"), inputs, strict=True))
+            joined = torch.cat([result.flatten() for result in results.values()])
+            return results, with_gradients(joined, named | dict(decoder.named_parameters()))[1]
 
         problem = "The first state, the logits or the last state is wrong at other sizes."
         expect_the_references(run, "gef_text", probe, problem)
@@ -113,10 +122,9 @@ def test_loss_on_random_comments(run, rng):
         def probe(student, cvae=cvae, gold=gold, vector=vector, step=step):
             own = gold.clone()
             loss = student.cvae_loss(cvae, vector, own, step)
-            return [loss, own], with_gradients(loss, [vector, cvae.decoder.table])[1]
+            return *with_gradients(loss, cases.toy_inputs(cvae, vector)), {"gold": own}
 
-        problem = "The loss is wrong for other comments, or they were modified."
-        expect_the_references(run, "gef_text", probe, problem)
+        expect_the_references(run, "gef_text", probe, "The loss is wrong for other comments.")
 
 
 @check("write_comments", weight=3)
@@ -127,7 +135,7 @@ def test_writing_with_a_random_decoder(run, rng):
 
         def probe(student, cvae=cvae, vector=vector):
             written = student.write_comments(cvae, vector)
-            return with_gradients(written, [vector, cvae.decoder.table])
+            return with_gradients(written, cases.toy_inputs(cvae, vector))
 
         expect_the_references(run, "gef_text", probe, "The comments are wrong for another decoder.")
 
@@ -160,8 +168,9 @@ def test_embedding_random_comments(run, rng):
 
         def probe(student, comments=comments):
             vectors, lengths = student.embed_comments(embedding, comments)
-            to_input, to_words = with_gradients(vectors, [comments, embedding.weight])[1]
-            return [vectors, lengths], [to_input, to_words[1:]]
+            named = {"comments": comments, "embedding.weight": embedding.weight}
+            results = {"the vectors": vectors, "the lengths": lengths}
+            return results, with_gradients(vectors, named)[1]
 
         expect_the_references(run, "gef_text", probe, "The vectors or the lengths are wrong.")
 
@@ -174,8 +183,8 @@ def test_classifier_with_other_weights(run, rng):
 
             def probe(student, comments=comments, kinds=kinds, seed=seed):
                 classifier = filled(student.CommentClassifier(WORDS, kinds, 4, 3), seed)
-                inputs = [comments, *classifier.gru.parameters(), classifier.output.weight]
-                return with_gradients(classifier(comments), inputs)
+                named = dict(classifier.named_parameters(), comments=comments)
+                return with_gradients(classifier(comments), named)
 
             problem = "The logits are wrong for padded comments, gold or generated."
             expect_the_references(run, "gef_text", probe, problem)
