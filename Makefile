@@ -27,12 +27,12 @@ lint: setup
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/pytest -m "not slow" -n $(JOBS) --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" -n $(JOBS) --dist loadfile
 
 audit: setup
 	$(BIN)/explainlab audit --seeds 30 --jobs $(JOBS)
 	$(BIN)/explainlab audit --mutants --jobs $(JOBS)
-	$(BIN)/pytest -m slow -n $(JOBS) --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow -n $(JOBS) --dist loadfile
 
 bench: setup
 	$(BIN)/pip install -q --upgrade --no-deps --target build/pyvene -r benchmarks/requirements.txt

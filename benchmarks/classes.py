@@ -10,14 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
 
-from figures import Bench, Figure
-from measuring import EXPLAINLAB, HAS_MEMORY, OTTER, BenchmarkError, Run, measure
-from plain_otter import plain_autograder
-
 from explainlab.course import Assignment, find_assignment
 from explainlab_staff import EDITION
 from explainlab_staff.audit.catalogue import Variant, read_catalogue
 from explainlab_staff.templates import read_reference
+from figures import Bench, Figure
+from measuring import EXPLAINLAB, HAS_MEMORY, OTTER, BenchmarkError, Run, measure
+from plain_otter import plain_autograder
 
 _NAME = "interventions"
 _GRADESCOPE_MEGABYTES = 768

@@ -7,9 +7,8 @@ with no worker, no confinement, no limits and no second try on the reference's p
 from importlib import import_module
 from pathlib import Path
 
-from measuring import OTTER, measure
-
 from explainlab.course import Assignment
+from measuring import OTTER, measure
 
 _HEAD = """import inspect
 from importlib import import_module

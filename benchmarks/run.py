@@ -13,15 +13,15 @@ from pathlib import Path
 from statistics import median
 from typing import Annotated
 
-import classes
 import typer
-import waiting
-from figures import Bench, Figure
-from measuring import BenchmarkError, measure
 from rich.console import Console
 from rich.table import Table
 
+import classes
+import waiting
 from explainlab.course import assignments
+from figures import Bench, Figure
+from measuring import BenchmarkError, measure
 
 HERE = Path(__file__).resolve().parent
 

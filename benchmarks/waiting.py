@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from figures import Bench, Figure, against_torch
-from measuring import EXPLAINLAB, BenchmarkError, measure
-
 import explainlab
 from explainlab.course import find_assignment
 from explainlab_staff import EDITION
 from explainlab_staff.audit.catalogue import Variant
 from explainlab_staff.templates import read_reference
+from figures import Bench, Figure, against_torch
+from measuring import EXPLAINLAB, BenchmarkError, measure
 
 _CHECK_TARGETS = {"iit": 12, "das": 12, "das_lm": 12, "attention": 20, "gef": 20, "gef_text": 20}
 

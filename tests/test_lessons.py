@@ -6,6 +6,7 @@ import shutil
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
 
 from drafts import TEMPLATE
 from explainlab.course import assignments
@@ -18,7 +19,12 @@ every_assignment = pytest.mark.parametrize("assignment", assignments().values(),
 def execute(notebook, folder, quick=True):
     """The outputs of each code cell. Any error in a cell is raised."""
     client = NotebookClient(notebook, timeout=1800, resources={"metadata": {"path": folder}})
-    client.execute(env=os.environ | {"EXPLAINLAB_QUICK": "1" if quick else "0"})
+    try:
+        client.execute(env=os.environ | {"EXPLAINLAB_QUICK": "1" if quick else "0"})
+    except CellExecutionError as error:
+        if "Could not load the causal language model" in str(error):
+            pytest.skip("needs distilgpt2 from huggingface.co")
+        raise
     return [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]
 
 

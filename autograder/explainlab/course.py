@@ -30,11 +30,6 @@ class Exercise(_Entry):
     megabytes: int = Field(default=1024, gt=0)
 
 
-class Extra(_Entry):
-    name: str
-    module: str
-
-
 class Assignment(_Entry):
     name: str
     stem: str
@@ -42,7 +37,8 @@ class Assignment(_Entry):
     title: str
     exercises: tuple[Exercise, ...]
     preload: tuple[str, ...] = ()
-    extra: Extra | None = None
+    extra: str = ""
+    """The extra that its lesson needs. Checks need none."""
 
     @model_validator(mode="after")
     def _needs_come_first(self) -> Self:

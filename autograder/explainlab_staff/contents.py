@@ -74,9 +74,7 @@ def toml_lines(fields: dict[str, object]) -> list[str]:
 
 def _manifest(assignment: Assignment) -> str:
     """Written from the parsed manifest, so with a course's points and without staff comments."""
-    lines = toml_lines(assignment.model_dump(exclude={"name", "stem", "exercises", "extra"}))
-    if assignment.extra:
-        lines += ["", "[extra]", *toml_lines(assignment.extra.model_dump())]
+    lines = toml_lines(assignment.model_dump(exclude={"name", "stem", "exercises"}))
     for exercise in assignment.exercises:
         lines += ["", "[[exercises]]", *toml_lines(exercise.model_dump(exclude_none=True))]
     return "\n".join(lines) + "\n"
@@ -87,6 +85,7 @@ def _public_checks(assignment: Assignment, code: Files) -> list[str]:
     paths = [f"{_CHECKS}__init__.py", f"{_CHECKS}{assignment.public_checks.name}"]
     if paths[-1] not in code:
         raise ExplainlabError(f"{assignment.name} has no public checks: {paths[-1]} is missing.")
+    paths += [path for path in map(file_of, assignment.preload) if path.startswith(_CHECKS)]
     for path in paths:
         module = path.removesuffix(".py").replace("/", ".")
         imported = map(file_of, imported_modules(split(code[path].decode(), path), module))

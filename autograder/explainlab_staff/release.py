@@ -126,7 +126,7 @@ def _edition(chosen: Sequence[Assignment]) -> Files:
         "requires-python": full.metadata["Requires-Python"],
         "dependencies": [str(each) for each in requirements()],
     }
-    extras = sorted({assignment.extra.name for assignment in chosen if assignment.extra})
+    extras = sorted({assignment.extra for assignment in chosen if assignment.extra})
     files["pyproject.toml"] = _PROJECT.format(
         project="\n".join(toml_lines(project)),
         extras="\n".join(toml_lines({name: [*map(str, requirements(name))] for name in extras})),
@@ -142,7 +142,7 @@ def _edition(chosen: Sequence[Assignment]) -> Files:
 
 
 def _row(assignment: Assignment) -> str:
-    extra = f'. Needs `pip install ".[{assignment.extra.name}]"`' if assignment.extra else ""
+    extra = f'. Needs `pip install ".[{assignment.extra}]"`' if assignment.extra else ""
     points = sum(exercise.points for exercise in assignment.exercises)
     return f"| `{assignment.name}` | {assignment.title}{extra} | {points:g} |"
 

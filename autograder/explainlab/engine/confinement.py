@@ -70,7 +70,7 @@ def readable_paths(private: tuple[Path, ...]) -> list[str]:
     installed += [str(_package("torch").parent), sysconfig.get_path("stdlib")]
     prefixes = [Path(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix)]
     ours = [_package("explainlab"), _package("explainlab_kit")]
-    roots = {Path(root).resolve() for root in [*_SYSTEM, *installed, *prefixes, *ours]}
+    roots = {root.resolve() for root in [*map(Path, _SYSTEM + installed), *prefixes, *ours]}
     patterns = ["explainlab_staff", "*-packages/explainlab_staff", "python*/*/explainlab_staff"]
     staff = [found for root in roots for pattern in patterns for found in root.glob(pattern)]
     closed = {path.resolve() for path in [*staff, *private]}

@@ -71,7 +71,8 @@ class Grader:
     def begin(self, assignment: Assignment, sources: Mapping[str, str]) -> "Grading":
         """Like `grade`, for callers that want each exercise's result as it comes."""
         edition = None if self.settings.public_only else full_edition()
-        return Grading(self, Submission(assignment, sources, edition and edition.reference))
+        reference = edition.reference if edition else None
+        return Grading(self, Submission(assignment, sources, reference))
 
     def trial(
         self, submission: Submission, exercise: Exercise, borrowed: Iterable[str] = ()

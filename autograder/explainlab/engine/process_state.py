@@ -69,7 +69,7 @@ class ProcessState:
         self._sink = _Sink()
         sys.stdin = io.StringIO()
         sys.stdout = sys.stderr = io.TextIOWrapper(
-            self._sink,  # type: ignore[type-var]
+            self._sink,
             encoding="utf-8",
             errors="replace",
             write_through=True,

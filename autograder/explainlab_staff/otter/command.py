@@ -100,7 +100,7 @@ def _generate(assignment: Assignment, bundle: Files) -> Files:
     inputs: dict[str, str | bytes] = {
         BUNDLE: _zip(bundle),
         "otter_config.json": json.dumps(_CONFIG),
-        "requirements.txt": "\n".join(_pinned(assignment)),
+        "requirements.txt": "\n".join(_pinned()),
     }
     for number, exercise in enumerate(assignment.exercises, start=1):
         test = _TEST.format(target=f"{assignment.name}.{exercise.name}", points=exercise.points)
@@ -129,11 +129,10 @@ def _bundle(course: Course, seed: int) -> Files:
     return files | checks | {JOB: job.model_dump_json().encode()}
 
 
-def _pinned(assignment: Assignment) -> Iterator[str]:
+def _pinned() -> Iterator[str]:
     """The versions installed here, so that the container's scores are this machine's."""
     yield f"--extra-index-url {CPU_INDEX}"
-    extra = requirements(assignment.extra.name) if assignment.extra else []
-    for requirement in [*requirements(), *extra]:
+    for requirement in requirements():
         # Otter's generator adds Otter and a kernel itself.
         if requirement.name in ("otter-grader", "jupyter"):
             continue
