@@ -29,11 +29,12 @@ class ToyDecoder(Decoder):
     def __init__(self, sizes, table, mixing):
         super().__init__(sizes)
         self.table, self.mixing = nn.Parameter(table), mixing
+        self.reading = torch.zeros(WORDS)  # how the review's vector moves the first state
         self.latents = []
 
     def first_state(self, vector, latent):
         self.latents.append(latent.detach())
-        return latent @ self.mixing
+        return latent @ self.mixing + vector[:, :1, None] * self.reading
 
     def forward(self, previous, state):
         logits = []

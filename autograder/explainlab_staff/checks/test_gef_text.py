@@ -101,7 +101,9 @@ def test_decoder_of_other_sizes(run, rng):
 
 def random_cvae(rng, kinds, **options):
     table = 2 * torch.randn(WORDS, WORDS, generator=rng)
-    return toy_cvae(table, kinds, torch.randn(LATENT, WORDS, generator=rng), **options)
+    cvae = toy_cvae(table, kinds, torch.randn(LATENT, WORDS, generator=rng), **options)
+    cvae.decoder.reading = torch.randn(WORDS, generator=rng)
+    return cvae
 
 
 @check("cvae_loss", weight=3)
