@@ -54,7 +54,7 @@ def test_a_canvas_gradebook_comes_back_with_one_column_changed(
     expected = read_csv(classroom.file("before.csv", text), delimiter=separator)
     expected[0]["Student"] = "Points Possible"
     for row, score in [(1, FULL), (2, float(classroom.wrong))]:
-        expected[row][COLUMN] = f"{score * 42 / FULL:g}"
+        expected[row][COLUMN] = f"{score * 42 / FULL:g}".replace(".", "," if ";" in text else ".")
     assert read_csv(classroom.out / "gradebook.csv", delimiter=separator) == expected
     assert original.read_bytes() == text.encode(encoding)
     assert (rows["101"]["name"], rows["103"]["status"]) == ("Sample, Añn", "missing")

@@ -184,7 +184,7 @@ def _open_pool(request: Request) -> Pool:
     if request.scheduler is None:
         return LocalPool(request.course, private, request.jobs or default_jobs())
     if find_spec("distributed") is None:
-        raise ExplainlabError('--scheduler needs Dask: pip install "explainlab[cluster]"')
+        raise ExplainlabError('--scheduler needs Dask. In the checkout: pip install ".[cluster]"')
     from explainlab_staff.grading.cluster import ClusterPool
 
     return ClusterPool(request.course, private, request.scheduler)
