@@ -3,12 +3,12 @@
 import torch
 from torch import nn
 
-from explainlab import load
 from explainlab.checks import test_interventions as public
 from explainlab.checks.interventions_cases import CHAIN, Recurrent, Skip, linear, normal, spliced
 from explainlab.checks.probing import gradients, hook_count, weights_of
 from explainlab.judging import check, expect, expect_close, expect_keys
 from explainlab.questions import question
+from explainlab_kit.addition import L1, L3, addition_network
 from explainlab_kit.sites import Site
 
 TUPLES = "Use activation_of(output), and with_activation(output, ...) to put a tensor back."
@@ -232,20 +232,22 @@ def test_effect_of_a_wide_site(run, rng):
     expect(hooks == 0, "A hook stays on the network.")
 
 
-def leaves_the_mode(exercise, call):
+def leaves_the_mode(exercise, call, answer):
+    """`call(student, network, x)` must give `answer(x)`, in the mode that the network is in."""
+
     @check(exercise)
     def test(run, rng):
-        network, inputs, site = Skip(rng), normal(rng, 8, 4), Site("body.act", 0, 2)
+        network, inputs = addition_network(), normal(rng, 8, 3)
 
         def probe(student):
             return [
-                (call(student, network.train(mode), inputs, site), network.training)
+                (call(student, network.train(mode), inputs), network.training)
                 for mode in (True, False)
             ]
 
         results, modes = zip(*run(probe), strict=True)
-        expected = call(load("interventions"), network, inputs, site)
-        expect_close(results[0], expected, "The result is wrong on another network.", atol=1e-2)
+        problem = "The result is wrong for other inputs."
+        expect_close(results[0], answer(inputs), problem, rtol=2e-3, atol=1e-3)
         expect(
             modes == (True, False),
             "The network was left in another mode than it came in.",
@@ -255,18 +257,28 @@ def leaves_the_mode(exercise, call):
     return test
 
 
-test_reading_mode = leaves_the_mode("read_activation", lambda s, *rest: s.read_activation(*rest))
+test_reading_mode = leaves_the_mode(
+    "read_activation", lambda s, network, x: s.read_activation(network, x, L1), lambda x: x[:, 2:]
+)
 test_patching_mode = leaves_the_mode(
-    "run_with_patches", lambda s, network, x, at: s.run_with_patches(network, x, {at: x[:, :2]})
+    "run_with_patches",
+    lambda student, network, x: student.run_with_patches(network, x, {L3: x[:, 2:]}),
+    lambda x: 2 * x[:, 2:],
 )
 test_interchange_mode = leaves_the_mode(
-    "interchange", lambda s, network, x, at: s.interchange(network, x, {at: -x})
+    "interchange",
+    lambda student, network, x: student.interchange(network, x, {L3: 0 * x}),
+    lambda x: x[:, 2:],
 )
 test_probe_mode = leaves_the_mode(
-    "probe_r2", lambda s, network, x, at: s.probe_r2(network, at, x, x[:, 0], -x, x[:, 1])
+    "probe_r2",
+    lambda student, network, x: student.probe_r2(network, L1, x, x[:, 2], x, x[:, 2] + 1),
+    lambda x: 1 - 1 / x[:, 2].var(correction=0),
 )
 test_effect_mode = leaves_the_mode(
-    "largest_effect", lambda s, network, x, at: s.largest_effect(network, x, at, x[:3, :2])
+    "largest_effect",
+    lambda student, network, x: student.largest_effect(network, x, L1, x[:, 2:]),
+    lambda x: x[:, 2].max() - x[:, 2].min(),
 )
 
 test_concept_1 = question(
