@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 JOBS ?= 2
+INSTALL := $(BIN)/pip install -q --no-compile -c constraints.txt
 TORCH_CPU := https://download.pytorch.org/whl/cpu
 
 .PHONY: setup demo test lint bench audit
@@ -12,10 +13,13 @@ setup: .venv/installed
 	$(PYTHON) -m venv .venv
 	@# On Linux the default torch brings gigabytes of CUDA, so ask for the CPU build first.
 	@[ "$$(uname)" != Linux ] \
-		|| $(BIN)/pip install -q --no-deps --no-index -c constraints.txt torch 2>/dev/null \
-		|| $(BIN)/pip install -q --no-deps --retries 1 --index-url $(TORCH_CPU) -c constraints.txt torch \
+		|| $(INSTALL) --no-deps --no-index torch 2>/dev/null \
+		|| $(INSTALL) --no-deps --retries 1 --index-url $(TORCH_CPU) torch \
 		|| echo "The CPU build of torch is out of reach. Installing the default build."
-	$(BIN)/pip install -q -c constraints.txt -e ".[dev,lm,cluster]"
+	$(INSTALL) -e ".[dev,lm,cluster]"
+	@# Workers cannot write bytecode, and would compile a library at each import. This uses every
+	@# core, which pip does not. It fails on the few files that are meant for a newer Python.
+	@$(BIN)/python -m compileall -qq -j 0 -x '/tests/|/transformers/models/' .venv/lib || true
 	touch $@
 
 demo: setup
@@ -24,7 +28,7 @@ demo: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy -n $(JOBS)
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" -n $(JOBS) --dist loadfile

@@ -13,7 +13,7 @@ from explainlab.course import assignments
 from explainlab.workspace import start
 from explainlab_staff import EDITION
 
-every_assignment = pytest.mark.parametrize("assignment", assignments().values(), ids=assignments())
+FIRST_AND_LAST = ("interventions", "gef_text")
 
 
 def execute(notebook, folder, quick=True):
@@ -34,7 +34,7 @@ def text(outputs):
     )
 
 
-@every_assignment
+@pytest.mark.parametrize("assignment", assignments().values(), ids=assignments())
 @pytest.mark.parametrize("quick", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_lesson_runs_on_the_reference(assignment, quick, tmp_path):
     shutil.copytree(EDITION.reference, tmp_path, dirs_exist_ok=True)
@@ -47,7 +47,13 @@ def test_a_lesson_runs_on_the_reference(assignment, quick, tmp_path):
     assert sum("image/png" in each.get("data", {}) for each in outputs) >= 3
 
 
-@every_assignment
+@pytest.mark.parametrize(
+    "assignment",
+    [
+        pytest.param(each, id=name, marks=[] if name in FIRST_AND_LAST else [pytest.mark.slow])
+        for name, each in assignments().items()
+    ],
+)
 def test_a_lesson_on_untouched_stubs_says_what_to_do(assignment, tmp_path):
     list(start(tmp_path))
     outputs = [o for cell in execute(nbformat.read(assignment.lesson, 4), tmp_path) for o in cell]

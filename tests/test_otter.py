@@ -173,7 +173,7 @@ def graded(row):
     ("student", "loses"),
     [
         pytest.param("perfect", [], marks=pytest.mark.slow),
-        ("untouched", INTERVENTIONS.names),
+        pytest.param("untouched", INTERVENTIONS.names, marks=pytest.mark.slow),
         ("wrong", ["run_causal_model", "probe_r2", "concepts"]),
         pytest.param("looping", ["largest_effect"], marks=pytest.mark.slow),
         ("tampering", ["interchange"]),
