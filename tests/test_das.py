@@ -146,8 +146,9 @@ def test_the_das_experiment_at_a_small_size():
 
 
 @pytest.mark.slow
-def test_the_das_experiment_meets_its_targets():
-    figures = das_experiment.run().figures
+@pytest.mark.parametrize("seed", range(30))
+def test_the_das_experiment_meets_its_targets(seed):
+    figures = das_experiment.run(seed).figures
     assert min(figures["das"], figures["boundless"], figures["planted"]) >= 0.99
     assert max(figures["localist"], figures["planted_localist"]) <= 0.9
     assert figures["untrained"] <= 0.6

@@ -10,6 +10,7 @@ import torch
 from explainlab.checks.probing import hook_count
 from explainlab_kit.language_models import DEFAULT_MODEL
 from explainlab_kit.sites import Site
+from explainlab_staff.experiments import das_lm as das_lm_experiment
 
 PAGE = (Path(__file__).parents[1] / "docs/library.md").read_text(encoding="utf-8")
 *CNN_CODE, LM_CODE = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
@@ -92,7 +93,8 @@ def test_a_slip_gets_the_message_on_the_page(page, slip):
         assert all(weight.requires_grad for weight in page.network.parameters())
 
 
-def test_das_on_the_real_distilgpt2(page):
+@pytest.fixture(scope="module")
+def distilgpt2():
     pytest.importorskip("transformers", reason='needs pip install ".[lm]"')
     from huggingface_hub import snapshot_download
 
@@ -100,6 +102,17 @@ def test_das_on_the_real_distilgpt2(page):
         snapshot_download(DEFAULT_MODEL, allow_patterns=["config.json", "model.safetensors"])
     except Exception as error:  # the hub's client has many ways to say that it is offline
         pytest.skip(f"could not fetch {DEFAULT_MODEL}: {error}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(30))
+def test_the_das_lm_experiment_meets_its_targets(distilgpt2, seed):
+    figures = das_lm_experiment.run(heat_map=False, seed=seed).figures
+    assert figures["das"] >= 0.9
+    assert figures["random"] <= 0.1
+
+
+def test_das_on_the_real_distilgpt2(distilgpt2, page):
     names = vars(page) | {"generator": torch.Generator().manual_seed(0)}
     exec(LM_CODE, names)
     early, last = names["results"].values()

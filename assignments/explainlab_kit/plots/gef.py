@@ -16,7 +16,10 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#777777")
 
 
 def plot_pairs(
-    pairs: Mapping[str, tuple[Runs, Runs]], labels: Mapping[str, str], tfidf: float | None = None
+    pairs: Mapping[str, tuple[Runs, Runs]],
+    labels: Mapping[str, str],
+    tfidf: float | None = None,
+    title: str = "",
 ) -> Figure:
     """For each figure in `labels`, one line a seed, from the base model to the one with GEF."""
     figure = Figure(figsize=(3.4 * len(labels), 3.4), layout="constrained")
@@ -31,6 +34,7 @@ def plot_pairs(
         axes.set_xticks([0, 1], ["base", "with GEF"])
         axes.set(title=label, xlim=(-0.3, 1.3))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.suptitle(title, parse_math=False)
     return figure
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import chain, pairwise
+from pathlib import Path
 from statistics import mean, stdev
 from typing import Annotated
 
@@ -49,6 +50,7 @@ class Setting:
         self, data: str | None, comments: bool, columns: Columns, epochs: int | None
     ) -> None:
         self.corpus, self.notes = _load(data, comments, columns)
+        self.name = "Generated reviews" if data is None else Path(data).name
         train = self.corpus.train
         self.epochs = epochs or min(max(round(400 * _BATCH / len(train)), 3), 30)
         # Real reviews are few and redundant, and a generated one says each thing once.

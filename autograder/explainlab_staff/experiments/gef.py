@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Annotated
 
@@ -78,10 +79,11 @@ def run(
             figures[f"{name.lower()}_{key}"] = value
     tables = [_reviews.comparison(name, *pair, LABELS) for name, pair in pairs.items()]
     shown = {key: LABELS[key] for key in ("top1", "ef")}
+    plot = partial(plot_pairs, pairs, shown, figures["tfidf_top1"], setting.name)
     return Result(
         figures,
         [*tuning, *tables, _reviews.baseline_table(figures)],
-        {"with_and_without_gef": lambda: plot_pairs(pairs, shown, figures["tfidf_top1"])},
+        {"with_and_without_gef": plot},
         setting.notes,
     )
 

@@ -1,5 +1,6 @@
 """GEF with comments: does a conditional VAE write comments that fit their review?"""
 
+from functools import partial
 from statistics import mean
 
 import torch
@@ -61,6 +62,7 @@ def run(
         labels |= {f"bleu_{kind}": f"BLEU, {name}" for kind, name in enumerate(corpus.parts)}
     shown = {key: LABELS[key] for key in ("top1", "ef", "bleu")}
     pairs = {"CNN": (base, with_gef)}
+    plot = partial(plot_pairs, pairs, shown, figures["tfidf_top1"], setting.name)
     return Result(
         figures,
         [
@@ -68,7 +70,7 @@ def run(
             _reviews.comparison("CNN", base, with_gef, labels),
             _reviews.baseline_table(figures),
         ],
-        {"with_and_without_gef": lambda: plot_pairs(pairs, shown, figures["tfidf_top1"])},
+        {"with_and_without_gef": plot},
         setting.notes,
     )
 
