@@ -54,7 +54,6 @@ def true_subspaces(axes):
 def unsettled(network):
     """`network` with layers that act otherwise in training, and with some state to preserve."""
     network.output = nn.Sequential(nn.BatchNorm1d(10), nn.Dropout(), network.output)
-    network.hidden.eval()
     network.hidden.bias.requires_grad_(False)
     return network
 

@@ -212,13 +212,16 @@ def expect_frozen(run, rng, search):
 
     def probe(student):
         found = search(student, network, *rest, generator=generator)
-        return found, state_of(network), search(student, network.eval(), *rest, generator=generator)
+        after = state_of(network)
+        in_evaluation = search(student, network.eval(), *rest, generator=generator)
+        return found, after, in_evaluation, state_of(network)["modes"]
 
-    found, after, in_evaluation = run(probe)
+    found, after, in_evaluation, modes = run(probe)
     expect_subspaces(found, {"pair": 2, "one": 1})
     advice = "Train inside `with frozen(network):`, and give the optimiser none of its weights."
     for key, before in state_of(network).items():
         expect_close(after[key], before, CHANGES[key], advice)
+    expect(not any(modes), CHANGES["modes"], "It came in evaluation mode.")
     expect_close(in_evaluation, found, "The network ran in training mode, with dropout.", advice)
 
 

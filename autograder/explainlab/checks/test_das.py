@@ -19,7 +19,7 @@ from explainlab.checks.das_cases import (
 )
 from explainlab.checks.interventions_cases import normal, spliced
 from explainlab.checks.probing import gradients, spawn, weights_of
-from explainlab.judging import check, expect_close, expect_keys, expect_tensor
+from explainlab.judging import check, expect, expect_close, expect_keys, expect_tensor
 from explainlab.questions import answers_have_a_form
 from explainlab_kit.boolean import and_network
 from explainlab_kit.recipes import Recipe
@@ -43,7 +43,8 @@ def test_four_turns(run):
             "Nothing is patched.": sixteenths(12, 12, 12, 12),
             "The angle is read as radians, and it is in degrees.": sixteenths(15, 11, 11, 11),
             "The result is not turned back, or not the opposite way.": sixteenths(15, 12, 16, 13),
-            "The wrong coordinate is swapped, or base and source are.": sixteenths(11, 15, 10, 11),
+            "The wrong coordinate is swapped, the labels are V2's, or base and source are "
+            "mixed up.": sixteenths(11, 15, 10, 11),
             "The labels are the base's own, not the counterfactual ones.": sixteenths(
                 13, 11, 12, 15
             ),
@@ -237,6 +238,9 @@ def test_scores_in_evaluation_mode(run, rng):
     for key, before in state_of(network).items():
         expect_close(after[key], before, judges.CHANGES[key], advice)
     expect_close(iia, 1.0, "With dropout off, the true subspace has an IIA of 1.", advice)
+    network.eval()
+    _, after = run(lambda s: (s.subspace_accuracy(*arguments), state_of(network)))
+    expect(not any(after["modes"]), judges.CHANGES["modes"], "It came in evaluation mode.")
 
 
 @check("train_das")

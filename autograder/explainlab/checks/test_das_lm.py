@@ -31,7 +31,11 @@ FORMS = {True: "tuples", False: "plain tensors"}
 def test_finds_the_last_token(run):
     prompts = with_offsets(AOIFE, AOIFE, AOIFE, AL + PADDING, PADDING + AL)
     spans = torch.tensor([[3, 8], [9, 13], [3, 6], [0, 2], [0, 2]])
-    got = run(lambda student: student.token_positions(prompts, spans))
+    got = run(
+        lambda student: student.token_positions(prompts, spans),
+        on_error="Your code raised an error, though each span shares characters with a token. "
+        "That token need not lie inside the span: it may begin with the space before it.",
+    )
     expect_close(
         got,
         torch.tensor([3, 4, 3, 0, 3]),

@@ -378,10 +378,10 @@ def test_counts_for_small_layers(run):
 @check("count_alignments")
 def test_counts_are_exact_and_zero_without_room(run):
     got = run(
-        lambda student: student.count_alignments(4096, [4, 4]),
+        lambda student: student.count_alignments(4096, [8, 1]),
         on_error="Your code fails on a layer of 4,096 units.",
     )
-    exact = isinstance(got, int) and got == 136_611_253_630_664_445_541_708_800
+    exact = isinstance(got, int) and got == 7_978_097_212_030_803_619_635_793_920
     expect(exact, "The count for a large layer is not an exact int.", "`/` gives a float.", got=got)
     problem = "Variables that do not fit should give 0."
     cases = [(3, [4]), (3, [2, 2]), (3, [2, 2, 1])]

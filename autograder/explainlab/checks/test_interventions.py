@@ -136,14 +136,16 @@ def test_reads_a_slice(run, rng):
 @check("read_activation")
 def test_reading_survives_an_in_place_layer(run, rng):
     network, inputs = nn.Sequential(linear(rng, 4, 6), nn.ReLU(inplace=True)), normal(rng, 8, 4)
-    values = network[0](inputs)[:, 2:]
-    expect_close(
-        run(lambda student: student.read_activation(network, inputs, Site("0", 2, 6))),
-        values,
-        "These are not the values that the layer returned.",
-        "A slice shares memory with the layer's output. Copy it inside the hook.",
-        instead={"The next layer, which works in place, overwrote what you read.": values.relu()},
-    )
+    overwritten = "The next layer, which works in place, overwrote what you read."
+    for site in (Site("0", 2, 6), Site("0", 0, 6)):
+        values = network[0](inputs)[:, site.start :]
+        expect_close(
+            run(lambda student, site=site: student.read_activation(network, inputs, site)),
+            values,
+            "These are not the values that the layer returned.",
+            "A slice shares memory with the layer's output. Clone it inside the hook.",
+            instead={overwritten: values.relu()},
+        )
 
 
 @check("read_activation")
@@ -389,18 +391,18 @@ def test_probe_is_scored_on_held_out_inputs(run):
 
 @check("largest_effect")
 def test_effect_of_a_used_unit(run):
-    network, values = addition_network(), torch.tensor([[-7.0], [3.0]])
+    network, values = addition_network(), torch.tensor([[-7.0], [12.0]])
     expect_close(
         run(lambda student: student.largest_effect(network, BASE.flip(0), L3, values)),
         11.0,
         "The largest effect at L3 is wrong.",
-        "L3 is 2 and 4 for these inputs, and the values are -7 and 3.",
+        "L3 is 2 and 4 for these inputs, and the values are -7 and 12.",
         instead={
             "Row i of the values was tried on row i of the inputs only.": 9.0,
-            "The sign was kept: a fall counts as much as a rise.": 1.0,
-            "This is the mean effect, not the largest.": 5.5,
-            "The values were added to the activation, and should replace it.": 7.0,
-            "This is the size of the patched output, not of its change.": 8.0,
+            "The sign was kept: a fall counts as much as a rise.": 10.0,
+            "This is the mean effect, not the largest.": 9.5,
+            "The values were added to the activation, and should replace it.": 12.0,
+            "This is the size of the patched output, not of its change.": 17.0,
         },
     )
 
