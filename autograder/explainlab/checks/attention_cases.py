@@ -93,12 +93,19 @@ def ragged_mask(rng):
     return word_mask(draw_tokens([5, 2, 1, 4], rng))
 
 
+def used(model):
+    """`model`, with a frozen layer and a stored gradient. A probe must call it itself."""
+    model.embedding.requires_grad_(False)
+    model.output.bias.grad = torch.ones_like(model.output.bias)
+    return model
+
+
 def condition_of(model):
     """All about a model that an exercise must leave alone, as plain data."""
     parameters = list(model.parameters())
     return {
         "weights": torch.cat([each.detach().flatten() for each in parameters]),
         "requires_grad": [each.requires_grad for each in parameters],
-        ".grad": [each.grad is not None for each in parameters],
+        ".grad": [-1.0 if each.grad is None else each.grad.norm().item() for each in parameters],
         "mode": [module.training for module in model.modules()],
     }

@@ -48,8 +48,9 @@ def expect_distributions(weights, mask):
     expect(
         (weights[~mask] == 0).all(),
         "Masked positions get attention.",
-        "Padding and the start and end tokens must get exactly 0. Use word_mask(tokens).",
+        "Padding and the start and end tokens must get exactly 0, as a score of -inf does.",
     )
+    expect(weights.any(-1).all(), "A row is all zeros, and must sum to 1.", "Was it ever set?")
     expect_close(weights.sum(-1), torch.ones(len(mask)), "The rows do not sum to 1.")
     expect((weights >= 0).all(), "Some weights are negative.")
     return weights.float()
@@ -206,7 +207,7 @@ def sweep_case(run, rng, base_trains=False):
     base, *fresh = (cases.opinionated_classifier(dropout=0.5) for _ in range(4))
     base.train(base_trains)
     result, calls, kept, after = run(
-        lambda student: observe_sweep(student, base, fresh, corpus, lambdas)
+        lambda student: observe_sweep(student, cases.used(base), fresh, corpus, lambdas)
     )
     result = [
         expect_keys(each, ["lam", "model", "tvd", "jsd"], "Each adversary")
@@ -221,7 +222,7 @@ def sweep_case(run, rng, base_trains=False):
     )
     expect_close([each["lam"] for each in result], lambdas, "The λ are not in the given order.")
     expect(all(kept), "An Adversary does not hold the model that was trained for it.")
-    expect_untouched(condition_of(base), after, "base model")
+    expect_untouched(condition_of(cases.used(base)), after, "base model")
     return corpus, base.eval(), [fresh[i % len(fresh)] for i in origins], result, calls
 
 
@@ -298,6 +299,7 @@ def judge_guides(run, rng, oracle):
     uniform = mask * torch.tensor([[0.25], [0.5], [0.2], [1.0]])
     own = oracle(lambda module: module.additive_attention(hidden, mask, scorer))
     own = expect_tensor(own, mask.shape, "The result of additive_attention")
+    advice = "Only word_mask(tokens) may get weight. The states are those after the tanh."
     for guide, weights, problem in (
         (given, given, "The given weights are not used as they are."),
         ("uniform", uniform, 'The "uniform" weights are not equal shares of the words.'),
@@ -305,7 +307,7 @@ def judge_guides(run, rng, oracle):
     ):
         got = run(lambda student, guide=guide: student.guided_mlp(mlp, tokens, guide))
         got = as_prediction(got, tokens)
-        expect_close(got.attention, weights, problem, "Only word_mask(tokens) may get weight.")
+        expect_close(got.attention, weights, problem, advice)
         first = hidden[..., 0]
         pooled, linear = (weights * first).sum(1), (weights * first.atanh()).sum(1)
         expect_close(

@@ -86,10 +86,11 @@ def test_kl_term_is_annealed(run):
             _loss(run, toy_cvae(UNIFORM, 2, warm_up=40), vector, FULL, step)[0],
             guess + weight * kl,
             "The KL term, or its weight, is wrong.",
-            advice="Sum it over the kinds, weight it, and divide it by the tokens with the rest.",
+            advice="Sum KL(recognition ‖ prior) over the kinds, weight it by step / cvae.warm_up, "
+            "and divide it by the tokens with the rest.",
             instead={
                 "The KL term is missing.": guess,
-                "The KL is reversed: it runs from recognition to prior.": guess + weight * reverse,
+                "The KL is reversed: yours is KL(prior ‖ recognition).": guess + weight * reverse,
                 "The KL has its full weight from the start.": guess + kl,
                 "The KL's weight goes on growing past 1.": guess + step / 40 * kl,
                 "The KL is averaged over the kinds, not summed.": guess + weight * kl / 2,

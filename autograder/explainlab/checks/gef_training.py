@@ -61,7 +61,8 @@ def test_each_review_is_weighted_by_its_own_factor(run):
             total,
             L.mean() + (L * EF).mean(),
             "The final loss is wrong.",
-            advice="Keep one L and one EF a review, and take the mean last.",
+            advice="Keep one L and one EF a review, and take the mean last. C reads "
+            "model.generator(vector) as it is, since that gives probabilities already.",
             instead={
                 "L or EF is averaged before the product.": L.mean() * (1 + EF.mean()),
                 "That is the minimum-risk loss alone, without L.": (L * EF).mean(),

@@ -229,7 +229,14 @@ RUNS = [
 @check("seed_variance", weight=2)
 def test_compares_each_seed_with_the_first(run):
     labels = torch.tensor([1, 0, 1, 1])
-    got = expect_keys(run(lambda student: student.seed_variance(RUNS, labels)), [0, 1])
+    got = expect_keys(run(lambda student: student.seed_variance(RUNS, labels)), [])
+    expect(
+        all(isinstance(key, int) for key in got),
+        "The classes are not plain ints.",
+        "Looping over a tensor gives tensors: call .tolist() first.",
+        got=list(got),
+    )
+    expect_keys(got, [0, 1])
     tvd = torch.tensor([[0.1, 0.2, 0.3, 0.4], [0.5, 0, 0.6, 0.1]])
     jsd = LN2 * torch.tensor([[0, 1, 1, 0], [1, 1, 0, 0]])
     chained = torch.tensor([[0.1, 0.2, 0.3, 0.4], [0.4, 0.2, 0.9, 0.3]])
@@ -267,13 +274,13 @@ def _twice(run, rng, name, argument, shape):
     generators = [torch.Generator().manual_seed(seed) for seed in [cases.draw_seed(rng)] * 2]
 
     def probe(student):
-        test = getattr(student, name)
-        results = [test(using(student, model), tokens, argument, each) for each in generators]
+        test, studied = getattr(student, name), using(student, cases.used(model))
+        results = [test(studied, tokens, argument, each) for each in generators]
         return results, getattr(results[0], "requires_grad", False), condition_of(model), tokens
 
     (first, second), attached, after, tokens_after = run(probe)
     expect(expect_tensor(first, shape).any(), "The result is all zeros.")
-    judges.expect_untouched(condition_of(model), after, "model")
+    judges.expect_untouched(condition_of(cases.used(model)), after, "model")
     expect_close(tokens_after, tokens, CHANGED, IN_PLACE)
     expect_close(second, first, "The random numbers do not come from `generator`.")
     expect(not attached, "The result still carries a gradient.", "Use no_grad() or detach().")
@@ -385,12 +392,13 @@ def test_the_mlp_learns_and_its_guide_does_not(run, rng):
         given, own = (student.guided_mlp(mlp, tokens, each) for each in (guide, "own"))
         layers = [mlp.embedding.weight, mlp.hidden.weight, mlp.output.weight]
         reach = gradients(given.probabilities[:, 1], [guide, *layers])
-        return reach + gradients(own.probabilities[:, 1], [mlp.scorer.query])
+        return *reach, *gradients(own.probabilities[:, 1], [mlp.scorer.query]), guide.requires_grad
 
-    to_guide, *to_layers, to_scorer = run(probe)
+    to_guide, *to_layers, to_scorer, still_asks = run(probe)
     expect(all(each.any() for each in to_layers), "No gradient reaches a layer.", judges.LEARNS)
     expect(to_scorer.any(), "The MLP cannot learn its own weights.", judges.LEARNS)
     expect(not to_guide.any(), "A gradient reaches the guide.", "Detach a tensor that guides.")
+    expect(still_asks, "You changed the guide's requires_grad.", "detach() leaves it as it was.")
 
 
 @check("guided_mlp")

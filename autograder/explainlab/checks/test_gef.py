@@ -62,14 +62,14 @@ def test_lstm_averages_its_outputs_over_the_words(run):
     expect_close(got, total / 3, "An unknown word does not count as a word.", ONLY_PAD)
 
 
-def _summing_cnn(student, tokens):
+def _summing_cnn(student, tokens, scale=1, bias=0):
     """One filter, which adds up three words: 4, 5, 6 and 7 stand for 0.2, 0.5, -0.3 and -0.4."""
     encoder = student.CNNEncoder(8, 1, 1)
     with torch.no_grad():
         encoder.embedding.weight[4:, 0] = torch.tensor([0.2, 0.5, -0.3, -0.4])
         encoder.embedding.weight[UNKNOWN] = encoder.embedding.weight[5]
-        encoder.convolution.weight.fill_(1)
-        encoder.convolution.bias.zero_()
+        encoder.convolution.weight.fill_(scale)
+        encoder.convolution.bias.fill_(bias)
     return encoder(torch.tensor(tokens))
 
 
@@ -93,6 +93,12 @@ def test_cnn_takes_each_filters_largest_value(run):
         "The vector of a padded review is wrong.",
         advice="Here the filter is negative at every word. Give padding a value that cannot win.",
         instead={"A padded position wins the maximum.": torch.zeros(1, 1)},
+    )
+    expect_close(
+        run(lambda student: _summing_cnn(student, [[7, 7, 0, 0, 0]], scale=5, bias=1)),
+        torch.tensor([[-3.0]]).tanh(),
+        "A padded position wins the maximum when the filter is far below 0 at every word.",
+        advice="Here it is -3 before the tanh. No word can lose to -inf.",
     )
     got = run(lambda student: _summing_cnn(student, [[6, 4, UNKNOWN]]))
     expect_close(got, sums[:1].tanh(), "An unknown word does not count as a word.", ONLY_PAD)

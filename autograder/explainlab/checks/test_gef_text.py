@@ -346,12 +346,19 @@ def test_bleu_of_each_kind(run):
         instead={"The scores should run from 0 to 100, not to 1.": [1.0, 1.0]},
     )
     expect_close(_bleu(run, gold[:1], gold[:1]), [100.0, 100.0], "A single review scores wrongly.")
+    expect_close(
+        _bleu(run, [["a b c", "A B C D"]], [["a b c", "a b c d"]]),
+        [0.0, 0.0],
+        "These are not sacrebleu's default settings.",
+        advice="By default, letter case counts, and BLEU is 0 where there is no run of four words.",
+    )
     shorter = [["a b c d", "g h i j"], *gold[1:]]
     expect_close(
         _bleu(run, shorter, gold),
         [100 * math.exp(1 - 15 / 13), 100.0],
         "The score of a comment that stops short is wrong.",
         instead={
+            "Only the first review is scored. Pass [references], not a list for each.": [100, 100],
             "You averaged sentence scores. Corpus BLEU pools the counts first.": [
                 100 * (math.exp(-0.5) + 2) / 3,
                 100.0,

@@ -225,9 +225,10 @@ def test_a_random_mlp_under_each_guide(run, rng):
             reach = gradients(got.probabilities[:, 1], mlp.parameters())
             return [got.probabilities, got.attention, tokens, given], reach
 
-        expect_like_reference(
-            run, probe, "The prediction of a random MLP is wrong.", "A layer's gradient is wrong."
-        )
+        problem = "The prediction of a random MLP is wrong."
+        if guide is given:
+            problem += " A guide is used as it is, even where it weights the start or end token."
+        expect_like_reference(run, probe, problem, "A layer's gradient is wrong.")
 
 
 @check("guided_mlp", tries=3)

@@ -95,7 +95,10 @@ def test_decoder_of_other_sizes(run, rng):
             joined = torch.cat([result.flatten() for result in results.values()])
             return results, with_gradients(joined, named | dict(decoder.named_parameters()))[1]
 
-        problem = "The first state, the logits or the last state is wrong at other sizes."
+        problem = (
+            "The first state, the logits or the last state is wrong at other sizes. "
+            "Does each comment keep its own review and kind when you flatten the batch?"
+        )
         expect_the_references(run, "gef_text", probe, problem)
 
 
@@ -188,7 +191,10 @@ def test_classifier_with_other_weights(run, rng):
                 named = dict(classifier.named_parameters(), comments=comments)
                 return with_gradients(classifier(comments), named)
 
-            problem = "The logits are wrong for padded comments, gold or generated."
+            problem = (
+                "The logits are wrong for padded comments, gold or generated. "
+                "Is padding kept out of the skip connections too?"
+            )
             expect_the_references(run, "gef_text", probe, problem)
 
 
