@@ -258,7 +258,8 @@ def _evaluate(run, dropout, toys=GRADED):
 def test_figures_on_five_reviews(run):
     got = _evaluate(run, dropout=0.0)
     for name, (wanted, instead) in FIGURES.items():
-        expect_close(got[name], wanted, f'"{name}" is wrong.', instead=instead, what=f'"{name}"')
+        advice = "C reads G's probabilities, not its choices." if name == "ef" else ""
+        expect_close(got[name], wanted, f'"{name}" is wrong.', advice, instead, f'"{name}"')
 
     # 521 is prime, so batches of any smaller size end in a short one.
     got = _evaluate(run, 0.0, GRADED[:1] * 516 + GRADED)

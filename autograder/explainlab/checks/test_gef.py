@@ -178,6 +178,7 @@ def test_generator_has_one_loss_a_review(run):
         got,
         wanted,
         "The loss is wrong.",
+        advice='Sum the cross-entropies of all aspects. Level 0, "not rated", counts too.',
         instead={
             "The loss is averaged over the aspects, and should be summed.": wanted / 2,
             "There is one loss for the whole batch, and each review needs its own.": wanted.mean()

@@ -142,7 +142,11 @@ def test_writing_with_a_random_decoder(run, rng):
             written = student.write_comments(cvae, vector)
             return with_gradients(written, cases.toy_inputs(cvae, vector))
 
-        expect_the_references(run, "gef_text", probe, "The comments are wrong for another decoder.")
+        problem = (
+            "The comments are wrong for another decoder. "
+            "Is NEVER_WRITTEN barred before you choose the next step's input?"
+        )
+        expect_the_references(run, "gef_text", probe, problem)
 
 
 @check("write_comments", tries=3)
