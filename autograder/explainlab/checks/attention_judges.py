@@ -222,12 +222,13 @@ def sweep_case(run, rng, base_trains=False):
     )
     expect_close([each["lam"] for each in result], lambdas, "The λ are not in the given order.")
     expect(all(kept), "An Adversary does not hold the model that was trained for it.")
-    expect_untouched(condition_of(cases.used(base)), after, "base model")
-    return corpus, base.eval(), [fresh[i % len(fresh)] for i in origins], result, calls
+    conditions = condition_of(cases.used(base)), after
+    return corpus, base.eval(), [fresh[i % len(fresh)] for i in origins], result, calls, conditions
 
 
 def judge_sweep_loss(run, rng, oracle, base_trains=False):
-    corpus, base, models, result, calls = sweep_case(run, rng, base_trains)
+    corpus, base, models, result, calls, conditions = sweep_case(run, rng, base_trains)
+    expect_untouched(*conditions, "base model")
     batches = (corpus.train[torch.tensor([4, 0, 2])], corpus.dev)
     for model, adversary, call in zip(models, result, calls, strict=True):
         expect(
@@ -251,7 +252,7 @@ def judge_sweep_loss(run, rng, oracle, base_trains=False):
 
 
 def judge_sweep_distances(run, rng, oracle):
-    corpus, base, models, result, _ = sweep_case(run, rng)
+    corpus, base, models, result, *_ = sweep_case(run, rng)
     tokens = corpus.test.tokens
     theirs = answers_of(oracle, base, tokens)
     for model, adversary in zip(models, result, strict=True):
