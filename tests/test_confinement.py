@@ -32,10 +32,10 @@ def attempt():
         yield attempt
 
 
-def test_the_scratch_folder_is_writable_and_starts_empty(attempt):
+def test_the_scratch_folder_is_writable_and_holds_only_the_work(attempt):
     code = "found = os.listdir()\nopen('note', 'w').write('x')\nos.mkdir('d')\nos.remove('note')"
-    assert "KeyError: []" in attempt(code)
-    assert "KeyError: []" in attempt(code + "\n")
+    assert "KeyError: ['interventions.py']" in attempt(code)
+    assert "KeyError: ['interventions.py']" in attempt(code + "\n")
 
 
 def test_libraries_and_threads_work(attempt):

@@ -10,7 +10,8 @@ from explainlab.course import TEMPLATES, assignments
 from explainlab.engine.grader import warm_grader
 from explainlab.engine.slicing import imported_modules
 from explainlab.engine.statements import definitions, split
-from explainlab.engine.submission import Submission, read_modules
+from explainlab.engine.submission import Submission
+from explainlab.engine.work import read_work
 from explainlab_staff import EDITION
 from explainlab_staff.audit.cases import catalogue_cases, mutant_cases
 from explainlab_staff.audit.catalogue import read_catalogue
@@ -89,13 +90,13 @@ def test_the_catalogue_is_large_enough_and_up_to_date(assignment, exercise):
 def test_any_prerequisites_can_be_borrowed(assignment, exercise):
     submission = Submission(assignment, {assignment.name: ""}, EDITION.reference)
     above = assignment.names[: assignment.names.index(exercise.name)]
-    lent = [m for m in submission.program(exercise, above).reference if m.name == assignment.name]
+    lent = [m for m in submission.shortcut(exercise, above).reference if m.name == assignment.name]
     assert not any(exercise.name in step.protects for module in lent for step in module.steps)
 
 
 @every_exercise
 def test_the_reference_gets_full_marks(assignment, exercise):
-    sources = read_modules(EDITION.reference, assignment)
+    sources = read_work(EDITION.reference, assignment)
     report = warm_grader().grade(assignment, sources, [exercise.name])
     (result,) = report.exercises
     assert (result.status, result.score, report.notes) == ("passed", exercise.points, ()), result

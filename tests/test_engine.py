@@ -266,11 +266,11 @@ def test_solutions_may_come_from_a_helper_over_the_stubs(grade):
 
 def test_a_worker_never_gets_the_solution_of_its_exercise():
     submission = Submission(INTERVENTIONS, {"interventions": TEMPLATE}, EDITION.reference)
-    program = submission.program(INTERVENTIONS.exercise("interchange"), ["read_activation"])
+    program = submission.shortcut(INTERVENTIONS.exercise("interchange"), ["read_activation"])
     (lent,) = program.reference
     defined = {name for step in lent.steps for name in step.protects}
     assert defined & set(INTERVENTIONS.names) == {"read_activation"}
-    assert not lent.source
+    assert program.files == {"interventions.py": TEMPLATE.encode()}
 
 
 def test_a_class_sees_nothing_that_code_said_in_a_hidden_check(grade):

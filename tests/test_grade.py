@@ -44,7 +44,7 @@ def runs(monkeypatch):
     """The sources that reach a grader."""
     seen, submit = [], pool.LocalPool.submit
     monkeypatch.setattr(
-        pool.LocalPool, "submit", lambda self, code: seen.append(code) or submit(self, code)
+        pool.LocalPool, "submit", lambda self, code: seen.append(code.sources) or submit(self, code)
     )
     return seen
 

@@ -56,6 +56,7 @@ def tarred(kind=tarfile.REGTYPE):
 @given(st.sampled_from([MODULE, "a.ipynb", "a.zip", "a.tgz"]), st.binary() | JSON.map(json.dumps))
 def test_any_content_gets_a_cause(name, content):
     reading = read({name: content})
+    reading = reading.if_empty or reading
     assert reading.status == "unreadable"
     assert name in reading.cause
 

@@ -12,7 +12,7 @@ import pytest
 from drafts import SOLVED, TEMPLATE, explainlab, with_body, with_mistake
 from explainlab import workspace as workspaces
 from explainlab.course import TEMPLATES, assignments
-from explainlab.editing import put_statements
+from explainlab.editing import put_definition
 from explainlab.engine.statements import definitions, text_of
 from explainlab.state import read_state, write_state
 
@@ -194,7 +194,7 @@ def test_watch_starts_from_the_exercise_that_changed(workspace):
             lines = iter(watch.stdout)
             next(line for line in lines if "Watching" in line)
             answer = text_of(definitions(ANSWERED, "m")["concepts"], ANSWERED)
-            save(workspace, put_statements(TEMPLATE, answer, ["concepts"])[0])
+            save(workspace, put_definition(TEMPLATE, "concepts", answer))
             first = next(line for line in lines if "interventions." in line)
             assert first.split()[1:] == ["interventions.concepts", "3", "/", "3"]
             family = psutil.Process(watch.pid).children(recursive=True)

@@ -12,6 +12,7 @@ from torch import nn
 import explainlab
 from drafts import INTERVENTIONS, SOLVED
 from explainlab.engine import wire
+from explainlab.engine.notes import from_reading
 from explainlab.engine.statements import definitions
 from explainlab.engine.submission import Submission
 from explainlab.files import decode_source
@@ -28,8 +29,8 @@ FRAGMENTS += ["from . ", "concepts", "=", "\x00", "\x0c", "lambda", "return", "#
 @given(st.binary() | st.lists(st.sampled_from(FRAGMENTS)).map(lambda s: "".join(s).encode()))
 def test_any_bytes_make_a_program(data):
     submission = Submission(INTERVENTIONS, {"interventions": decode_source(data)}, None)
-    assert submission.program(INTERVENTIONS.exercises[-1]).main == "interventions"
-    assert all(isinstance(note, str) for note in submission.notes())
+    assert submission.shortcut(INTERVENTIONS.exercises[-1]).main == "interventions"
+    assert all(isinstance(note, str) for note in from_reading(submission, []))
 
 
 @seeded

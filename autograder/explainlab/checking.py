@@ -1,20 +1,23 @@
 """`explainlab check`: once, or again at each save."""
 
+import importlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rich.console import Console
 
 from explainlab.course import Assignment, find_target
-from explainlab.engine.grader import Grader
+from explainlab.edition import require_full_edition
+from explainlab.engine.grader import Grader, Grading, Settings
 from explainlab.engine.statements import definitions
-from explainlab.engine.submission import file_of, read_modules
+from explainlab.engine.work import Work, file_of, read_work
 from explainlab.progress import record
 from explainlab.report import Report
 from explainlab.terminal import show_result, show_total
-from explainlab.workspace import module_path, present
+from explainlab.workspace import present, require_module
 
 Selection = tuple[Assignment, Sequence[str]]
 
@@ -24,8 +27,29 @@ def select(folder: Path, target: str | None) -> list[Selection]:
     if target is None:
         return [(assignment, assignment.names) for assignment in present(folder)]
     assignment, exercise = find_target(target)
-    module_path(folder, assignment)
+    require_module(folder, assignment)
     return [(assignment, [exercise.name] if exercise else assignment.names)]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a check goes by, where that is not the default."""
+
+    public: bool = False
+    course: Path | None = None
+    seed: int | None = None
+
+    def applied_to(self, assignment: Assignment) -> tuple[Assignment, Settings]:
+        """The assignment with the course's points and limits, and how it is to be graded."""
+        settings = Settings(public_only=self.public)
+        if self.course is None and self.seed is None:
+            return assignment, settings
+        edition = require_full_edition("--course" if self.course else "--seed")
+        course = importlib.import_module(edition.course_file).read_course(self.course, assignment)
+        seed = course.seed if self.seed is None else self.seed
+        private = (course.file,) if course.file else ()
+        own = replace(settings, seed=seed, extra_checks=course.checks, private=private)
+        return course.assignment, own
 
 
 @dataclass(frozen=True)
@@ -34,23 +58,78 @@ class Checker:
     grader: Grader
     console: Console | None
     """Where results are shown as they come. Without one, reports are printed as JSON."""
+    terms: Terms = Terms()
 
     def check(self, selections: Sequence[Selection]) -> list[Report]:
-        reports = [self._check(*each, brief=len(selections) > 1) for each in selections]
+        reports = [
+            self.show(self.begin(assignment), names, brief=len(selections) > 1)
+            for assignment, names in selections
+        ]
         if self.console is None:
             print(json.dumps([report.model_dump(mode="json") for report in reports]), flush=True)
         return reports
 
+    def begin(self, assignment: Assignment, work: Work | None = None) -> Grading:
+        own, self.grader.settings = self.terms.applied_to(assignment)
+        return self.grader.begin(own, work or read_work(self.folder, assignment))
+
+    def show(self, grading: Grading, names: Sequence[str], brief: bool = False) -> Report:
+        assignment = grading.submission.assignment
+        if self.console and not (brief and grading.is_untouched()):
+            for name in names:
+                with self.console.status(f"{assignment.name}.{name}", spinner="line"):
+                    result = grading.result(name)
+                show_result(self.console, assignment.name, result, self._flags())
+        report = grading.report(name for name in assignment.names if name in names)
+        if self.console:
+            show_total(self.console, report)
+        if self.terms == Terms():
+            record(self.folder, report, grading.submission.handed_in)
+        return report
+
+    def debug(self, selections: Sequence[Selection]) -> bool:
+        """Step into the first failure. Returns whether there was none."""
+        assert self.console
+        for assignment, names in selections:
+            grading = self.begin(assignment)
+            with self.console.status("Looking for the first failure", spinner="line"):
+                results = (grading.result(name) for name in names)
+                passable = ("passed", "not started") if len(names) > 1 else ("passed",)
+                result = next((each for each in results if each.status not in passable), None)
+            if result is None:
+                continue
+            show_result(self.console, assignment.name, result, flags=None)
+            attempt = grading.attempts.get(result.name)
+            if not (attempt and any(each.evidence for each in attempt.verdict.failures[:1])):
+                self.console.print("No check got as far as a call, so there is none to step into.")
+                return False
+            if self.folder != Path():
+                self.console.print(
+                    f"The code in {self.folder} now runs unconfined: it can do whatever you can.",
+                    style="yellow",
+                    soft_wrap=True,
+                )
+            # Only this needs torch here.
+            from explainlab.debugging import debug
+            from explainlab.engine.reenacting import Scene
+
+            scene = Scene.of(grading, result.name, self.folder)
+            self.grader.close()
+            debug(scene, self.console)
+            return False
+        self.console.print("No check fails, so there is nothing to step into.")
+        return all(self.begin(each).report(names).passed for each, names in selections)
+
     def watch(self, selections: Sequence[Selection]) -> None:
         """Check, and check again whatever a save changes, until interrupted."""
-        seen: dict[str, Mapping[str, str]] = {}
+        seen: dict[str, Work] = {}
         for _ in self._saves():
             changed: list[Selection] = []
             for assignment, names in selections:
-                sources, before = read_modules(self.folder, assignment), seen.get(assignment.name)
-                seen[assignment.name] = sources
-                if before != sources:
-                    changed.append((assignment, _changed_first(assignment, names, before, sources)))
+                work, before = read_work(self.folder, assignment), seen.get(assignment.name)
+                seen[assignment.name] = work = work.only_named()
+                if before != work:
+                    changed.append((assignment, _changed_first(assignment, names, before, work)))
             if changed:
                 if self.console:
                     self.console.rule(characters="-")
@@ -58,50 +137,41 @@ class Checker:
                 if self.console:
                     self.console.print("Watching for saves. Ctrl-C stops.", style="dim")
 
+    def _flags(self) -> str:
+        """The options that lead to the same failure again."""
+        folder = None if self.folder == Path() else self.folder
+        given = {"--dir": folder, "--course": self.terms.course, "--seed": self.terms.seed}
+        flags = [f" {flag} {shlex.quote(str(v))}" for flag, v in given.items() if v is not None]
+        return "".join(flags) + " --public" * self.terms.public
+
     def _saves(self) -> Iterator[object]:
         import watchfiles
 
         # Ticking as well gives the first round, with the watcher already in place.
         return watchfiles.watch(
             self.folder,
-            watch_filter=watchfiles.PythonFilter(),
             step=20,
             rust_timeout=500,
             yield_on_timeout=True,
             ignore_permission_denied=True,
         )
 
-    def _check(self, assignment: Assignment, names: Sequence[str], brief: bool) -> Report:
-        sources = read_modules(self.folder, assignment)
-        grading = self.grader.begin(assignment, sources)
-        if self.console and not (brief and grading.is_untouched()):
-            for name in names:
-                with self.console.status(f"{assignment.name}.{name}", spinner="line"):
-                    result = grading.result(name)
-                show_result(self.console, assignment.name, result)
-        report = grading.report(name for name in assignment.names if name in names)
-        if self.console:
-            show_total(self.console, report)
-        if not self.grader.settings.public_only:
-            record(self.folder, report, sources)
-        return report
-
 
 def _changed_first(
     assignment: Assignment,
     names: Sequence[str],
-    before: Mapping[str, str] | None,
-    after: Mapping[str, str],
+    before: Work | None,
+    after: Work,
 ) -> list[str]:
     """`names`, turned so that they begin with the first exercise whose code differs."""
     old, new = (
         {
             name: (statement.outline, bool(statement.error))
             for name, statement in definitions(
-                sources.get(assignment.name, ""), file_of(assignment.name)
+                work.sources.get(assignment.name, ""), file_of(assignment.name)
             ).items()
         }
-        for sources in (before or after, after)
+        for work in (before or after, after)
     )
     first = next((index for index, name in enumerate(names) if old.get(name) != new.get(name)), 0)
     return [*names[first:], *names[:first]]

@@ -10,7 +10,7 @@ import typer
 
 from explainlab.edition import full_edition, require_full_edition
 from explainlab.errors import ExplainlabError
-from explainlab.terminal import make_console, printable, show_notes
+from explainlab.terminal import make_console, printable
 
 app = typer.Typer(
     help="A hands-on course in explaining neural NLP models, with an autograder.",
@@ -23,6 +23,10 @@ app = typer.Typer(
 Workspace = Annotated[Path, typer.Option("--dir", metavar="DIR", help="The workspace.")]
 OneExercise = Annotated[str, typer.Argument(metavar="ASSIGNMENT.EXERCISE")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+CourseFile = Annotated[
+    Path | None,
+    typer.Option("--course", metavar="TOML", help="Use a course's own seed, checks and points."),
+]
 
 
 @app.command()
@@ -46,16 +50,27 @@ def check(
     public: Annotated[
         bool, typer.Option("--public", help="Check as the student edition does.")
     ] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Stop in pdb, in the first call that fails.")
+    ] = False,
+    course: CourseFile = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Seeds the hidden checks. Overrules --course.")
+    ] = None,
 ) -> None:
     """Check a workspace. Exits 0 if everything passed, 1 if not, and 2 for a wrong call."""
-    from explainlab.checking import Checker, select
-    from explainlab.engine.grader import Grader, Settings
+    from explainlab.checking import Checker, Terms, select
+    from explainlab.engine.grader import Grader
 
-    selections = select(folder, target)
-    with Grader(Settings(public_only=public)) as grader:
-        checker = Checker(folder, grader, None if as_json else make_console())
+    if debug and (watch or as_json):
+        raise ExplainlabError("--debug waits for you to type, so it takes no --watch or --json.")
+    selections, console = select(folder, target), None if as_json else make_console()
+    with Grader() as grader:
+        checker = Checker(folder, grader, console, Terms(public, course, seed))
         if watch:
             checker.watch(selections)
+        elif debug:
+            raise typer.Exit(0 if checker.debug(selections) else 1)
         elif not all(report.passed for report in checker.check(selections)):
             raise typer.Exit(1)
 
@@ -66,7 +81,7 @@ def hint(target: OneExercise, folder: Workspace = Path()) -> None:
     from explainlab import course, progress, workspace
 
     assignment, exercise = course.find_exercise(target)
-    workspace.module_path(folder, assignment)
+    workspace.require_module(folder, assignment)
     console, hints = make_console(), progress.next_hints(folder, assignment, exercise)
     for number, text in enumerate(hints, start=1):
         style = "" if number == len(hints) else "dim"
@@ -112,8 +127,11 @@ def solution(
 def reset(target: OneExercise, folder: Workspace = Path()) -> None:
     """Put one exercise's stub back, and keep a backup."""
     from explainlab import course, workspace
+    from explainlab.editing.commands import ModuleFile
 
-    backup = workspace.reset(folder, *course.find_exercise(target))
+    assignment, exercise = course.find_exercise(target)
+    path = workspace.require_module(folder, assignment)
+    backup = ModuleFile(folder, assignment, path).reset(exercise.name)
     done = f"{target} is a stub again. The file as it was is {backup}"
     make_console().print(done if backup else f"{target} is a stub already.", soft_wrap=True)
 
@@ -125,31 +143,10 @@ def submit(
     out: Annotated[Path | None, typer.Option(metavar="ZIP", help="Where to write it.")] = None,
 ) -> None:
     """Write the zip to hand in, and show its public score."""
-    from explainlab.checking import Checker, select
     from explainlab.course import find_assignment
-    from explainlab.engine.grader import Grader, Settings
-    from explainlab.engine.submission import read_modules
-    from explainlab.files import unused_path
-    from explainlab.report import format_score
-    from explainlab.submitting import left_in_notebooks, write_zip
+    from explainlab.submitting import hand_in
 
-    assignment, console = find_assignment(name), make_console()
-    selections, sources = select(folder, name), read_modules(folder, assignment)
-    if out is not None and out.is_dir():
-        folder_for_zip, out = out, None
-    else:
-        folder_for_zip = folder
-    path = unused_path(out or folder_for_zip / f"{name}-submission.zip")
-    with Grader(Settings(public_only=True)) as grader:
-        (report,) = Checker(folder, grader, console).check(selections)
-    write_zip(path, assignment, sources)
-    warnings = list(left_in_notebooks(folder, assignment, sources[name]))
-    if unfinished := [result.name for result in report.exercises if result.status != "passed"]:
-        warnings.append(f"Unfinished: {', '.join(unfinished)}.")
-    show_notes(console, warnings)
-    score = format_score(report.score, report.max_score)
-    console.print(f"Public score: {score}. Grading adds hidden checks.")
-    console.print(f"Hand in {path}", style="bold", soft_wrap=True)
+    hand_in(folder, find_assignment(name), out, make_console())
 
 
 def main() -> None:

@@ -15,6 +15,8 @@ class FullEdition:
     hidden_checks: Path
     commands: str
     """The module whose `register(app)` adds the staff's commands."""
+    course_file: str
+    """The module whose `read_course(path, assignment)` reads a course's own settings."""
 
 
 def data_root(package: Path) -> Path:

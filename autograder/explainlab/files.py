@@ -7,13 +7,14 @@ import tokenize
 import uuid
 from pathlib import Path
 
-_WIDE_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16"}
-_WIDE_MARKS |= {codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF16_BE: "utf-16"}
+_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16"}
+_MARKS |= {codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF16_BE: "utf-16"}
+_MARKS |= {codecs.BOM_UTF8: "utf-8-sig"}
 
 
 def source_encoding(data: bytes) -> str:
     """The encoding of Python source, however an editor saved it."""
-    for mark, encoding in _WIDE_MARKS.items():
+    for mark, encoding in _MARKS.items():
         if data.startswith(mark):
             return encoding
     try:

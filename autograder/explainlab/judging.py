@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from explainlab.engine.trial import Failure
+from explainlab.engine.wording import brief
 
 __all__ = [
     "check",
@@ -32,10 +33,20 @@ class CheckSpec:
     tries: int
 
 
+@dataclass(frozen=True)
+class Compared:
+    """The values behind a failure, by which the call that it is about is found."""
+
+    got: Any
+    expected: Any = None
+    item: int | None = None
+    """If both are lists, which may hold the results of several calls: where they first differ."""
+
+
 class CheckFailed(AssertionError):
-    def __init__(self, failure: Failure) -> None:
+    def __init__(self, failure: Failure, compared: Compared | None = None) -> None:
         super().__init__(failure.problem)
-        self.failure = failure
+        self.failure, self.compared = failure, compared
 
 
 def check(exercise: str, weight: float = 1, tries: int = 1) -> Callable[[Test], Test]:
@@ -55,7 +66,8 @@ def expect(
 ) -> None:
     """Fail with a diagnosis unless `condition` holds."""
     if not condition:
-        _fail(problem, advice, *(_UNSET if value is None else value for value in (expected, got)))
+        shown = (_UNSET if value is None else value for value in (expected, got))
+        _fail(None if got is None else Compared(got, expected), problem, advice, *shown)
 
 
 def expect_number(got: Any, what: str = "The result") -> float:
@@ -63,7 +75,7 @@ def expect_number(got: Any, what: str = "The result") -> float:
     if isinstance(got, Tensor | np.ndarray) and np.prod(got.shape) == 1:
         got = got.item()
     if not isinstance(got, int | float) or (isinstance(got, int) and abs(got) > 2**1000):
-        _fail(f"{what} should be a number.", _forgot_return(got), got=_kind(got))
+        _fail(Compared(got), f"{what} should be a number.", _forgot_return(got), got=_kind(got))
     return float(got)
 
 
@@ -72,22 +84,27 @@ def expect_tensor(
 ) -> Tensor:
     """`got`, which must be a tensor of that shape. None stands for any size."""
     if not isinstance(got, Tensor):
-        _fail(f"{what} should be a tensor.", _forgot_return(got), got=_kind(got))
+        _fail(Compared(got), f"{what} should be a tensor.", _forgot_return(got), got=_kind(got))
     if shape is not None and not (
         got.ndim == len(shape)
         and all(n in (None, m) for n, m in zip(shape, got.shape, strict=True))
     ):
         wanted = str(tuple(shape)).replace("None", "any")
-        _fail(f"{what} has the wrong shape.", "", wanted, str(tuple(got.shape)))
+        _fail(Compared(got), f"{what} has the wrong shape.", "", wanted, str(tuple(got.shape)))
     return got
 
 
 def expect_items(got: Any, count: int | None, what: str = "The result") -> Sequence[Any]:
     """`got`, which must be a tuple or a list of `count` items."""
     if not isinstance(got, tuple | list):
-        _fail(f"{what} should be a tuple or a list.", _forgot_return(got), got=_kind(got))
+        _fail(
+            Compared(got),
+            f"{what} should be a tuple or a list.",
+            _forgot_return(got),
+            got=_kind(got),
+        )
     if count is not None and len(got) != count:
-        _fail(f"{what} has the wrong number of items.", "", count, len(got))
+        _fail(Compared(got), f"{what} has the wrong number of items.", "", count, len(got))
     return got
 
 
@@ -95,9 +112,15 @@ def expect_keys(got: Any, keys: Iterable[Any], what: str = "The result") -> Mapp
     """`got`, which must be a dict or a data class with at least these keys."""
     wanted = list(keys)
     if not isinstance(got, dict):
-        _fail(f"{what} has the wrong type.", _forgot_return(got), f"entries {wanted}", _kind(got))
+        _fail(
+            Compared(got),
+            f"{what} has the wrong type.",
+            _forgot_return(got),
+            f"entries {wanted}",
+            _kind(got),
+        )
     if any(key not in got for key in wanted):
-        _fail(f"{what} lacks an entry.", "", wanted, list(got))
+        _fail(Compared(got), f"{what} lacks an entry.", "", wanted, list(got))
     return got
 
 
@@ -117,16 +140,22 @@ def expect_close(
     """
     if _matches(got, expected, rtol, atol):
         return
+    pairs = enumerate([] if isinstance(got, dict) else _parts(expected, got))
+    wrong_items = (n for n, (_, wanted, found) in pairs if not _matches(found, wanted, rtol, atol))
+    compared = Compared(got, expected, next(wrong_items, None))
     for diagnosis, wrong in (instead or {}).items():
         if _matches(got, wrong, rtol, atol):
-            _fail(diagnosis, advice, *_contrast(expected, got, rtol, atol))
-    if isinstance(expected, Tensor) and expected.ndim:
-        expect_tensor(got, expected.shape, what)
-    elif (target := _numbers(expected)) is not None and not target.ndim:
-        expect_number(got, what)
+            _fail(compared, diagnosis, advice, *_contrast(expected, got, rtol, atol))
+    try:
+        if isinstance(expected, Tensor) and expected.ndim:
+            expect_tensor(got, expected.shape, what)
+        elif (target := _numbers(expected)) is not None and not target.ndim:
+            expect_number(got, what)
+    except CheckFailed as failed:
+        raise CheckFailed(failed.failure, compared) from None
     if (values := _numbers(got)) is not None and values.isnan().any():
         advice = f"It holds NaN: look for 0/0, log(0) or the mean of nothing. {advice}".strip()
-    _fail(problem, advice, *_contrast(expected, got, rtol, atol))
+    _fail(compared, problem, advice, *_contrast(expected, got, rtol, atol))
 
 
 def _matches(got: Any, expected: Any, rtol: float, atol: float) -> bool:
@@ -196,26 +225,20 @@ def _parts(expected: Any, got: Any) -> list[tuple[str, Any, Any]]:
     return []
 
 
-def _fail(problem: str, advice: str = "", expected: Any = _UNSET, got: Any = _UNSET) -> NoReturn:
-    raise CheckFailed(Failure("wrong", problem, advice, _show(expected), got=_show(got)))
+def _fail(
+    compared: Compared | None,
+    problem: str,
+    advice: str = "",
+    expected: Any = _UNSET,
+    got: Any = _UNSET,
+) -> NoReturn:
+    raise CheckFailed(Failure("wrong", problem, advice, _show(expected), got=_show(got)), compared)
 
 
 def _show(value: Any) -> str:
     if value is _UNSET:
         return ""
-    if isinstance(value, Tensor | np.ndarray):
-        array = value.numpy(force=True) if isinstance(value, Tensor) else value
-        if array.size > 4 * _SHOWN_VALUES:
-            return _kind(value)
-        value = array.tolist()
-    text = value if isinstance(value, str) else repr(_rounded(value))
-    return text if len(text) <= 300 else f"{text[:300]}..."
-
-
-def _rounded(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_rounded(item) for item in value]
-    return float(f"{value:.6g}") if isinstance(value, float) else value
+    return value[:300] if isinstance(value, str) else brief(value)
 
 
 def _kind(value: Any) -> str:

@@ -1,7 +1,6 @@
 """Where a student stands in the course, and which hint comes next."""
 
 import hashlib
-from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -12,18 +11,18 @@ from rich.text import Text
 
 from explainlab.course import Assignment, Exercise, assignments
 from explainlab.engine.grader import Grader
-from explainlab.engine.submission import file_of, read_modules
+from explainlab.engine.work import Work, file_of, read_work
 from explainlab.errors import ExplainlabError
 from explainlab.report import Report, Status, format_score
 from explainlab.state import LastCheck, is_workspace, read_state, write_state
 from explainlab.terminal import mark
 
 
-def record(folder: Path, report: Report, sources: Mapping[str, str]) -> None:
+def record(folder: Path, report: Report, work: Work) -> None:
     """Remember a check's results, if the folder is a workspace. No check fails for want of it."""
     with suppress(OSError, ExplainlabError):
-        if is_workspace(folder):
-            state, fingerprint = read_state(folder), _fingerprint(sources)
+        if is_workspace(folder) and not report.missing_libraries:
+            state, fingerprint = read_state(folder), _fingerprint(work)
             for result in report.exercises:
                 if result.score is not None:
                     state.checks[f"{report.assignment}.{result.name}"] = LastCheck(
@@ -75,20 +74,18 @@ def show_progress(console: Console, folder: Path, grader: Grader) -> None:
 
 def _standing(folder: Path, assignment: Assignment, grader: Grader) -> list[tuple[Status, float]]:
     """Each exercise's status and score. Only what changed since its last check is checked."""
-    sources, known = read_modules(folder, assignment), read_state(folder).checks
-    fingerprint = _fingerprint(sources)
+    work, known = read_work(folder, assignment), read_state(folder).checks
+    fingerprint = _fingerprint(work)
     standing: dict[str, tuple[Status, float]] = {
         name: (last.status, last.score)
         for name in assignment.names
         if (last := known.get(f"{assignment.name}.{name}")) and last.fingerprint == fingerprint
     }
-    report = grader.grade(assignment, sources, [n for n in assignment.names if n not in standing])
-    record(folder, report, sources)
+    report = grader.grade(assignment, work, [n for n in assignment.names if n not in standing])
+    record(folder, report, work)
     standing |= {result.name: (result.status, result.score or 0) for result in report.exercises}
     return [standing[name] for name in assignment.names]
 
 
-def _fingerprint(sources: Mapping[str, str]) -> str:
-    return hashlib.sha256(
-        repr([version("explainlab"), *sorted(sources.items())]).encode()
-    ).hexdigest()
+def _fingerprint(work: Work) -> str:
+    return hashlib.sha256(f"{version('explainlab')} {work.digest}".encode()).hexdigest()

@@ -31,6 +31,10 @@ class ExerciseResult(_Record):
     """What the student is told. It may quote their own code, and so is never trusted as markup."""
     cause: str = ""
     """The first failure's diagnosis, in the checks' own words."""
+    call: str = ""
+    """The call that the first failure is about, with its arguments, if the student may see it."""
+    missing_library: str = ""
+    """One that the exercise needs, and that is not installed."""
     borrowed: tuple[str, ...] = ()
     """Prerequisites that came from the reference."""
     checks: tuple[CheckResult, ...] = ()
@@ -48,6 +52,13 @@ class Report(_Record):
     exercises: tuple[ExerciseResult, ...]
     notes: tuple[str, ...] = ()
     """What the student should know about how their files were read."""
+    missing_libraries: tuple[str, ...] = ()
+    """Those that the work imports, and that are not installed."""
+
+    @property
+    def is_final(self) -> bool:
+        """Whether a better machine would give the same. Only then may it be kept as a result."""
+        return self.score is not None and not self.missing_libraries
 
     @property
     def passed(self) -> bool:
@@ -55,7 +66,10 @@ class Report(_Record):
 
 
 def make_report(
-    assignment: str, exercises: Iterable[ExerciseResult], notes: Iterable[str] = ()
+    assignment: str,
+    exercises: Iterable[ExerciseResult],
+    notes: Iterable[str] = (),
+    missing_libraries: Iterable[str] = (),
 ) -> Report:
     results = tuple(exercises)
     scores = [result.score for result in results if result.score is not None]
@@ -65,6 +79,9 @@ def make_report(
         max_score=round(sum(result.max_score for result in results), 2),
         exercises=results,
         notes=tuple(dict.fromkeys(notes)),
+        missing_libraries=tuple(
+            sorted({*missing_libraries, *(result.missing_library for result in results)} - {""})
+        ),
     )
 
 

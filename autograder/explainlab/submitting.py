@@ -2,30 +2,68 @@
 
 import io
 import json
-import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from rich.console import Console
+
+from explainlab.checking import Checker, Terms
 from explainlab.course import Assignment
+from explainlab.engine.grader import Grader, Grading
 from explainlab.engine.statements import definitions
-from explainlab.engine.submission import file_of, is_unstarted
-from explainlab.files import write_atomically
+from explainlab.engine.submission import is_unstarted
+from explainlab.engine.work import MANIFEST, Work, file_of, read_work
+from explainlab.files import unused_path, write_atomically
 from explainlab.otter_tests import PLACEHOLDER, PLACEHOLDER_NAME
+from explainlab.report import format_score
+from explainlab.terminal import printable, show_notes
+from explainlab.workspace import require_module
 
-MANIFEST = "explainlab-submission.json"
+
+def hand_in(folder: Path, assignment: Assignment, out: Path | None, console: Console) -> None:
+    """Write the zip, and show the public score of exactly what it holds."""
+    require_module(folder, assignment)
+    if out is None or out.is_dir():
+        out = (out or folder) / f"{assignment.name}-submission.zip"
+    path = unused_path(out)
+    with Grader() as grader:
+        checker = Checker(folder, grader, console, Terms(public=True))
+        with console.status("Checking", spinner="line"):
+            grading = _smallest(checker, assignment)
+        report = checker.show(grading, assignment.names)
+    work = grading.submission.handed_in
+    write_zip(path, assignment, work)
+    warnings = list(left_in_notebooks(folder, assignment, work.sources[assignment.name]))
+    if unfinished := [result.name for result in report.exercises if result.status != "passed"]:
+        warnings.append(f"Unfinished: {', '.join(unfinished)}.")
+    show_notes(console, warnings)
+    score = format_score(report.score, report.max_score)
+    console.print(printable(f"Packed {', '.join(sorted(work.files))}."))
+    console.print(f"Public score: {score}. Grading adds hidden checks.")
+    console.print(f"Hand in {path}", style="bold", soft_wrap=True)
 
 
-def write_zip(path: Path, assignment: Assignment, sources: Mapping[str, str]) -> None:
+def _smallest(checker: Checker, assignment: Assignment) -> Grading:
+    """The files that the code names, unless it does better with the others beside them."""
+    work = read_work(checker.folder, assignment)
+    named, whole = (checker.begin(assignment, each) for each in (work.only_named(), work))
+    if work.named == work.files.keys():
+        return named
+    short = [name for name in assignment.names if named.result(name).status != "passed"]
+    gains = ((whole.result(name).score or 0) > (named.result(name).score or 0) for name in short)
+    return whole if any(gains) else named
+
+
+def write_zip(path: Path, assignment: Assignment, work: Work | Mapping[str, str]) -> None:
+    files = Work.of(assignment.name, work).files
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(MANIFEST, json.dumps({"format": 1, "assignment": assignment.name}))
-        archive.writestr(PLACEHOLDER_NAME, PLACEHOLDER)
-        for name, source in sources.items():
-            is_package = any(other.startswith(f"{name}.") for other in sources)
-            # The text is UTF-8 now, and the mark overrules a coding line that says otherwise.
-            mark = "\ufeff" * bool(re.match(r"(.*\n)?.*coding[:=]", source))
-            archive.writestr(file_of(f"{name}.__init__" if is_package else name), mark + source)
+        if not any(name.endswith(".ipynb") and "/" not in name for name in files):
+            archive.writestr(PLACEHOLDER_NAME, PLACEHOLDER)
+        for name in sorted(files.keys() - {MANIFEST}):
+            archive.writestr(name, files[name])
     write_atomically(path, buffer.getvalue())
 
 

@@ -37,7 +37,10 @@ def mark(status: Status, console: Console) -> Text:
     return Text(symbol if console.encoding.startswith("utf") else symbol.translate(_ASCII), style)
 
 
-def show_result(console: Console, assignment: str, result: ExerciseResult) -> None:
+def show_result(
+    console: Console, assignment: str, result: ExerciseResult, flags: str | None = ""
+) -> None:
+    """`flags` are those that `--debug` needs to get the same result. None leaves out the help."""
     target = f"{assignment}.{result.name}"
     score = format_score(result.score, result.max_score)
     if result.status not in ("passed", "failed"):
@@ -45,7 +48,8 @@ def show_result(console: Console, assignment: str, result: ExerciseResult) -> No
     gap = " " * max(1, _WIDTH - 2 - len(target) - len(score))
     console.print(mark(result.status, console), Text.assemble((target, "bold"), gap, score))
     lines = [result.message] if result.message and result.status != "not started" else []
-    if result.status in ("failed", "timeout"):
+    if result.status in ("failed", "timeout") and flags is not None:
+        lines += [f"Step into it: explainlab check {target} --debug{flags}"] * bool(result.call)
         lines.append(f"More help: explainlab hint {target}")
     for line in lines:
         console.print(Padding(Text(printable(line)), (0, 0, 0, 2), expand=False))

@@ -8,7 +8,7 @@ import pytest
 
 from explainlab.course import find_exercise
 from explainlab.engine.grader import Grading, warm_grader
-from explainlab.engine.submission import read_modules
+from explainlab.engine.work import read_work
 from explainlab.terminal import printable
 from explainlab.workspace import present
 
@@ -20,7 +20,7 @@ def exercise_tests(file: str) -> Callable[[str], None]:
     folder = Path(file).parent
     targets = [f"{each.name}.{name}" for each in present(folder) for name in each.names]
     begun: Callable[..., Grading] = cache(
-        lambda assignment: warm_grader().begin(assignment, read_modules(folder, assignment))
+        lambda assignment: warm_grader().begin(assignment, read_work(folder, assignment))
     )
 
     @pytest.mark.parametrize("target", targets)

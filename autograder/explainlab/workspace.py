@@ -1,18 +1,16 @@
-"""A student's folder: writing it, bringing it up to date, and changing a module with a backup."""
+"""A student's folder: writing it, finding its modules, and bringing it up to date."""
 
 import hashlib
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from explainlab.course import Assignment, Exercise, assignments
-from explainlab.editing import missing_from, put_definition
-from explainlab.engine.statements import definitions, text_of
-from explainlab.engine.submission import file_of, read_template
+from explainlab.course import Assignment, assignments
+from explainlab.editing.commands import ModuleFile
+from explainlab.engine.work import file_of, read_template
 from explainlab.errors import ExplainlabError
-from explainlab.files import decode_source, source_encoding, unused_path, write_atomically
+from explainlab.files import unused_path, write_atomically
 from explainlab.otter_tests import workspace_tests
-from explainlab.state import STATE_FOLDER, read_state, write_state
+from explainlab.state import read_state, write_state
 
 _TESTS = '''"""Lets plain `pytest` run the same checks as `explainlab check`."""
 
@@ -49,7 +47,7 @@ def present(folder: Path) -> list[Assignment]:
     """The assignments whose modules are in a folder. There is at least one."""
     if not folder.is_dir():
         raise ExplainlabError(f"There is no folder {folder}.")
-    found = [each for each in assignments().values() if (folder / file_of(each.name)).is_file()]
+    found = [each for each in assignments().values() if _module_path(folder, each).is_file()]
     if not found:
         raise ExplainlabError(
             f"{folder.resolve()} holds no assignment. Go to your workspace, name it with --dir, "
@@ -58,52 +56,31 @@ def present(folder: Path) -> list[Assignment]:
     return found
 
 
-def module_path(folder: Path, assignment: Assignment) -> Path:
-    path = folder / file_of(assignment.name)
+def require_module(folder: Path, assignment: Assignment) -> Path:
+    """The file that `import NAME` would run."""
+    path = _module_path(folder, assignment)
     if not path.is_file():
         present(folder)
         raise ExplainlabError(f"There is no {path}. `explainlab start {folder}` writes its stubs.")
     return path
 
 
-def reset(folder: Path, assignment: Assignment, exercise: Exercise) -> Path | None:
-    """Put one stub back. Returns the backup, or None if the stub was there already."""
-    path, template = module_path(folder, assignment), read_template(assignment)
-    stub = text_of(definitions(template, path.name)[exercise.name], template)
-    later = assignment.names[assignment.names.index(exercise.name) + 1 :]
-    source = decode_source(path.read_bytes())
-    return rewrite(path, put_definition(source, exercise.name, stub, before=later))
-
-
-def rewrite(path: Path, source: str) -> Path | None:
-    """Replace a module's text, in its own encoding. Returns the backup, if anything changed."""
-    old = path.read_bytes()
-    if source == decode_source(old):
-        return None
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    backup = unused_path(path.parent / STATE_FOLDER / "backups" / f"{path.stem}-{stamp}.py")
-    write_atomically(backup, old)
-    encoding = source_encoding(old)
-    if "\r\n" in old.decode(encoding, "replace"):
-        source = source.replace("\n", "\r\n")
-    try:
-        data = source.encode(encoding)
-    except UnicodeEncodeError:
-        declared = b"coding" in b"".join(old.splitlines()[:2])
-        data = source.encode(encoding if declared else "utf-8", "backslashreplace")
-    write_atomically(path.resolve(), data)
-    return backup
+def _module_path(folder: Path, assignment: Assignment) -> Path:
+    package = folder / assignment.name / "__init__.py"
+    return package if package.is_file() else folder / file_of(assignment.name)
 
 
 def _add_module(folder: Path, assignment: Assignment) -> Iterator[str]:
-    path, template = folder / file_of(assignment.name), read_template(assignment)
+    path = _module_path(folder, assignment)
     if not path.exists():
-        write_atomically(path, template)
+        write_atomically(path, read_template(assignment))
         yield f"Wrote {path.name}"
         return
-    source = decode_source(path.read_bytes())
-    if backup := rewrite(path, source + missing_from(source, template)):
-        yield f"Appended new stubs to {path.name}. The file as it was is {backup}"
+    try:
+        if backup := ModuleFile(folder, assignment, path).add_stubs():
+            yield f"Appended new stubs to {path.name}. The file as it was is {backup}"
+    except ExplainlabError as error:
+        yield f"No stubs were added to {path.name}. {error}"
 
 
 def _support_files() -> dict[str, str]:

@@ -11,4 +11,5 @@ EDITION = FullEdition(
     reference=data_root(_PACKAGE) / "reference",
     hidden_checks=_PACKAGE / "checks",
     commands="explainlab_staff.cli",
+    course_file="explainlab_staff.course_file",
 )

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from explainlab.course import Assignment
 from explainlab.engine.slicing import imported_modules
 from explainlab.engine.statements import split
-from explainlab.engine.submission import file_of
+from explainlab.engine.work import file_of
 from explainlab.errors import ExplainlabError
 from explainlab_staff.templates import make_template
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from explainlab.course import Assignment, assignments, find_assignment
 from explainlab.engine.slicing import imported_modules
 from explainlab.engine.statements import split
-from explainlab.engine.submission import builds_on
+from explainlab.engine.work import builds_on
 from explainlab.errors import ExplainlabError
 from explainlab.files import write_atomically
 from explainlab_staff.contents import (

@@ -22,7 +22,7 @@ _SYSTEM = [
     *("/usr/share/zoneinfo", "/etc/localtime", "/etc/ld.so.cache", "/dev/urandom"),
     *("/proc/cpuinfo", "/proc/meminfo", "/sys/devices/system/cpu", "/sys/fs/cgroup"),
 ]
-_LARGEST_FILE = 64 << 20
+LARGEST_FILE = 64 << 20
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 
 
@@ -36,14 +36,27 @@ def missing_protections() -> list[str]:
     return missing
 
 
+def shortage(megabytes: int) -> str:
+    """How this process's own limits fall short of what an exercise may use, if they do."""
+    if sys.platform != "linux":
+        return ""
+    for limit, flag, needed in [
+        (resource.RLIMIT_AS, "-v", _memory(0) + (megabytes << 20)),
+        (resource.RLIMIT_DATA, "-d", _memory(5) + (megabytes << 20)),
+        (resource.RLIMIT_FSIZE, "-f", LARGEST_FILE),
+    ]:
+        if 0 <= (most := resource.getrlimit(limit)[0]) < needed:
+            return f"`ulimit {flag}` allows {most >> 20} MB, and a worker needs {needed >> 20} MB."
+    return ""
+
+
 def confine(scratch: str, megabytes: int, readable: Sequence[str]) -> None:
     """Restrict this process for good. It must have one thread."""
     if sys.platform == "win32":
         return
-    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: _LARGEST_FILE}
+    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: LARGEST_FILE}
     if sys.platform == "linux":
-        pages = int(Path("/proc/self/statm").read_text().split()[5])
-        limits[resource.RLIMIT_DATA] = pages * resource.getpagesize() + (megabytes << 20)
+        limits[resource.RLIMIT_DATA] = _memory(5) + (megabytes << 20)
         for option, value in [(_PR_SET_PDEATHSIG, signal.SIGKILL), (_PR_SET_NO_NEW_PRIVS, 1)]:
             ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
     for limit, most in limits.items():
@@ -75,6 +88,11 @@ def readable_paths(private: tuple[Path, ...]) -> list[str]:
     staff = [found for root in roots for pattern in patterns for found in root.glob(pattern)]
     closed = {path.resolve() for path in [*staff, *private]}
     return sorted({path for root in roots for path in _open_parts(root, closed)})
+
+
+def _memory(column: int) -> int:
+    """This process's address space, at column 0, or its data, at column 5."""
+    return int(Path("/proc/self/statm").read_text().split()[column]) * resource.getpagesize()
 
 
 def _open_parts(path: Path, closed: set[Path]) -> Iterator[str]:

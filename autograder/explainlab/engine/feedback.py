@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from textwrap import indent
 
 from explainlab.course import Exercise
-from explainlab.engine.submission import file_of
-from explainlab.engine.trial import Failure, Outcome, Verdict
+from explainlab.engine.trial import Call, Failure, Outcome, Verdict
+from explainlab.files import decode_source
 from explainlab.report import CheckResult, ExerciseResult, Status
 
+_MOST_CALLS, _FIRST_LINES, _LAST_LINES = 3, 10, 30
 _FAULT = "The grader itself failed here. That is our fault and not yours, so there is no score yet."
 
 
@@ -47,15 +48,17 @@ def faulted(exercise: Exercise, detail: str, show_detail: bool) -> ExerciseResul
 def scored(
     exercise: Exercise,
     verdict: Verdict,
-    sources: Mapping[str, str],
+    files: Mapping[str, bytes],
     disclosure: Disclosure,
     borrowed: Sequence[str] = (),
 ) -> ExerciseResult:
+    def is_shown(outcome: Outcome) -> bool:
+        return disclosure.hidden if outcome.hidden else disclosure.public
+
     def told(outcome: Outcome) -> str:
         if outcome.failure is None:
             return ""
-        shown = disclosure.hidden if outcome.hidden else disclosure.public
-        return describe(outcome.failure, sources if shown else None)
+        return describe(outcome.failure, files if is_shown(outcome) else None)
 
     failed = [outcome for outcome in verdict.outcomes if outcome.failure]
     problems = list(dict.fromkeys(failure.problem for failure in verdict.failures))
@@ -82,6 +85,7 @@ def scored(
         status="timeout" if verdict.has("timeout") else "failed" if failed else "passed",
         message="\n".join(lines + _timeout_line(verdict, first)),
         cause=first.problem if first else "",
+        call="\n".join(_call_lines(first.calls)) if first and is_shown(failed[0]) else "",
         borrowed=tuple(borrowed),
         checks=tuple(
             CheckResult(
@@ -93,34 +97,57 @@ def scored(
             )
             for outcome in verdict.outcomes
         ),
-        needs_review=verdict.has("unusable"),
+        missing_library=next((f.library for f in verdict.failures if f.library), ""),
+        needs_review=verdict.has("unusable") or any(f.library for f in verdict.failures),
         staff_detail="\n\n".join(
-            f"{outcome.check}\n{describe(outcome.failure, sources)}"
+            f"{outcome.check}\n{describe(outcome.failure, files)}"
             for outcome in failed
             if outcome.failure and not (disclosure.public and disclosure.hidden)
         ),
     )
 
 
-def describe(failure: Failure, sources: Mapping[str, str] | None) -> str:
-    """A failure in words. Without `sources`, nothing that a worker said or was given appears."""
-    files = {file_of(name): source.split("\n") for name, source in (sources or {}).items()}
-    if sources is None:
-        failure = replace(failure, expected="", got="", error="", output="")
-    lines = [failure.problem]
-    for label, value in (("expected", failure.expected), ("got", failure.got)):
-        if value:
-            lines.append(f"  {label:9} {indent(value, ' ' * 12).lstrip()}")
+def describe(failure: Failure, files: Mapping[str, bytes] | None) -> str:
+    """A failure in words. Without `files`, nothing that a worker said or was given appears."""
+    if files is None:
+        failure = replace(failure, expected="", got="", error="", calls=())
+    calls = failure.calls
+    values = [("expected", failure.expected), ("got", failure.got)]
+    if len(calls) == 1 and calls[0].results and calls[0].results[0] != failure.got:
+        values.insert(0, ("returned", calls[0].results[0]))
+    rows = [*_call_lines(calls), *(_row(label, value) for label, value in values if value)]
+    lines = [failure.problem, indent("\n".join(rows), "  ")]
     for file, line in failure.frames:
         lines.append(f"  {file}, line {line}")
-        if 0 < line <= len(files.get(file, ())):
-            lines.append(f"    {files[file][line - 1].strip()[:200]}")
+        source = decode_source((files or {}).get(file, b"")).split("\n")
+        if 0 < line <= len(source) and source[line - 1].strip():
+            lines.append(f"    {source[line - 1].strip()[:200]}")
     lines += [indent(failure.error.strip(), "  "), failure.advice]
-    if failure.output.strip():
-        printed = failure.output.strip().split("\n")
-        shown = printed if len(printed) <= 12 else [*printed[:11], "[cut short]"]
-        lines += ["Your code printed:", indent("\n".join(shown), "  ")]
+    if output := next((call.output for call in calls if call.output.strip()), ""):
+        printed = output.strip("\n").split("\n")
+        if len(printed) > _FIRST_LINES + _LAST_LINES:
+            printed[_FIRST_LINES:-_LAST_LINES] = ["[cut short]"]
+        lines += ["Your code printed:", indent("\n".join(printed), "  ")]
     return "\n".join(line for line in lines if line)
+
+
+def _call_lines(calls: Sequence[Call]) -> list[str]:
+    """The first call with its arguments, and what sets apart any others that may be meant."""
+    if not calls:
+        return []
+    first = calls[0]
+    lines = [_row("call", first.text), *(_row(*argument) for argument in first.arguments)]
+    others = {(c.text, tuple(a for a in c.arguments if a not in first.arguments)): c for c in calls}
+    others.pop((first.text, ()))
+    for text, arguments in list(others)[: _MOST_CALLS - 1]:
+        lines += [_row("or call", text), *(_row(*argument) for argument in arguments)]
+    if len(others) >= _MOST_CALLS:
+        lines.append(_row("or", "a later call of this check"))
+    return lines
+
+
+def _row(label: str, value: str) -> str:
+    return f"{label:9} {indent(value, ' ' * 10).lstrip()}"
 
 
 def _timeout_line(verdict: Verdict, first: Failure | None) -> list[str]:

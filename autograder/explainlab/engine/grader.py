@@ -1,30 +1,28 @@
 """Grades one submission: which trials to run, in what order, and which verdict counts."""
 
-import ast
 import atexit
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
 
-from explainlab.course import Assignment, Exercise, assignments
+from explainlab.course import Assignment, Exercise
 from explainlab.edition import full_edition
-from explainlab.engine import feedback
+from explainlab.engine import feedback, notes
+from explainlab.engine.attempts import Attempt, best_attempt
 from explainlab.engine.judge import Judge
-from explainlab.engine.statements import split
-from explainlab.engine.submission import (
-    Submission,
-    builds_on,
-    file_of,
-    is_unstarted,
-    read_modules,
-    read_template,
-)
-from explainlab.engine.trial import Trial, Verdict
+from explainlab.engine.statements import Statement
+from explainlab.engine.submission import Submission, is_unstarted, libraries
+from explainlab.engine.trial import Place, Program, Slip, Trial, Verdict, fault
+from explainlab.engine.work import Work, read_work
 from explainlab.report import ExerciseResult, Report, make_report
 
+# The time of one top-level statement: in the shortcut, when the whole module is run after a
+# failure, and when it is imported only to see whether it can be.
+_SHORTCUT_SECONDS, _WHOLE_SECONDS, _GLANCE_SECONDS = 3, 10, 1
 _REMEMBERED = 256
 
 
@@ -62,47 +60,53 @@ class Grader:
         self._judge.close()
 
     def grade(
-        self, assignment: Assignment, sources: Mapping[str, str], only: Iterable[str] | None = None
+        self,
+        assignment: Assignment,
+        work: Work | Mapping[str, str],
+        only: Iterable[str] | None = None,
     ) -> Report:
-        """Grade `sources`, which maps the dotted name of each module to its text."""
-        grading = self.begin(assignment, sources)
-        return grading.report(assignment.names if only is None else only)
+        return self.begin(assignment, work).report(assignment.names if only is None else only)
 
-    def begin(self, assignment: Assignment, sources: Mapping[str, str]) -> "Grading":
+    def begin(self, assignment: Assignment, work: Work | Mapping[str, str]) -> "Grading":
         """Like `grade`, for callers that want each exercise's result as it comes."""
         edition = None if self.settings.public_only else full_edition()
         reference = edition.reference if edition else None
-        return Grading(self, Submission(assignment, sources, reference))
+        return Grading(self, Submission(assignment, work, reference))
 
     def trial(
-        self, submission: Submission, exercise: Exercise, borrowed: Iterable[str] = ()
+        self, submission: Submission, exercise: Exercise, program: Program | None = None
     ) -> Trial:
+        """An exercise's checks, on the shortcut unless another `program` is given."""
         assignment, settings, edition = submission.assignment, self.settings, full_edition()
+        program = program or submission.shortcut(exercise)
         hidden: list[Path] = []
         if edition and not settings.public_only:
             hidden = [edition.hidden_checks / assignment.public_checks.name]
             hidden = [file for file in hidden if file.exists()] + list(settings.extra_checks)
         return Trial(
             exercise=exercise.name,
-            program=submission.program(exercise, borrowed),
+            program=program,
             public=(assignment.public_checks,),
             hidden=tuple(hidden),
             seed=settings.seed,
             public_seed=settings.public_seed,
             seconds=exercise.seconds,
             megabytes=exercise.megabytes,
-            preload=_libraries(assignment),
+            preload=libraries(assignment),
+            statement_seconds=_WHOLE_SECONDS if program.is_whole else _SHORTCUT_SECONDS,
             private=(*settings.private, *settings.extra_checks),
             may_share=settings.for_class and not _trains(exercise),
         )
 
     def hear(self, trial: Trial, remember: bool = False) -> Verdict:
         """Run a trial. With `remember`, one that has passed is not run again."""
-        if remember and trial in self._passed:
-            return self._passed[trial]
+        key = replace(trial, program=replace(trial.program, files={}))
+        if remember and key in self._passed:
+            return self._passed[key]
         verdict = self._judge.hear(trial)
-        if remember and not verdict.failures:
-            self._passed[trial] = verdict
+        # An import that failed may work once a library is installed.
+        if remember and not (verdict.failures or any(slip.library for slip in verdict.slips)):
+            self._passed[key] = verdict
             if len(self._passed) > _REMEMBERED:
                 del self._passed[next(iter(self._passed))]
         return verdict
@@ -114,20 +118,30 @@ class Grading:
 
     grader: Grader
     submission: Submission
+    attempts: dict[str, Attempt] = field(default_factory=dict)
+    """The one that counted, for each exercise that was run."""
     _results: dict[str, ExerciseResult] = field(default_factory=dict)
-    _notes: list[str] = field(default_factory=list)
-    _skip: frozenset[tuple[str, int]] = frozenset()
+    _slips: list[Slip] = field(default_factory=list)
+    _skip: dict[bool, frozenset[Place]] = field(default_factory=lambda: defaultdict(frozenset))
+    """What has stalled in the shortcut, and what in the whole module, which has more time."""
 
     def report(self, names: Iterable[str]) -> Report:
         results = [self.result(name) for name in names]
-        return make_report(self.submission.assignment.name, results, self.notes())
+        at_import = self.imported.slips if self._may_not_import() else ()
+        # What stalls in the shortcut may have finished in the whole module, which has more time.
+        counted = self.attempts.values()
+        wholes = [attempt for attempt in counted if attempt.trial.program.is_whole]
+        in_checks = [slip for attempt in wholes or counted for slip in attempt.verdict.slips]
+        told = [
+            *notes.from_reading(self.submission, [result.name for result in results]),
+            *notes.from_running(at_import, in_checks),
+        ]
+        missing = [slip.library for slip in at_import]
+        return make_report(self.submission.assignment.name, results, told, missing)
 
     def is_untouched(self) -> bool:
         unrun = map(self._without_running, self.submission.assignment.exercises)
         return all(result and result.status == "not started" for result in unrun)
-
-    def notes(self) -> Iterator[str]:
-        yield from dict.fromkeys([*self.submission.notes(), *self._notes])
 
     def result(self, name: str) -> ExerciseResult:
         if name not in self._results:
@@ -138,17 +152,57 @@ class Grading:
                 self._results[name] = self._fault(exercise, traceback.format_exc())
         return self._results[name]
 
-    def _without_running(self, exercise: Exercise) -> ExerciseResult | None:
+    @cached_property
+    def imported(self) -> Verdict:
+        """What a quick import of the whole module gives, with no check and no reference."""
         submission = self.submission
-        file, statement = file_of(submission.assignment.name), submission.definition(exercise.name)
+        roomiest = max(submission.assignment.exercises, key=lambda each: each.megabytes)
+        try:
+            trial = replace(
+                self.grader.trial(submission, roomiest, submission.whole()),
+                exercise="",
+                statement_seconds=_GLANCE_SECONDS,
+                looks_for=tuple(submission.assignment.names),
+            )
+            return self.grader.hear(trial, remember=not self.grader.settings.for_class)
+        except Exception:
+            return fault(traceback.format_exc())
+
+    def _may_not_import(self) -> bool:
+        """Whether the trials so far leave it open that Python can import the module."""
+        if self._slips or not self.submission.is_plain_to_read:
+            return True
+        return not self.attempts and self.submission.has_own_statements
+
+    def _without_running(self, exercise: Exercise) -> ExerciseResult | None:
+        submission, name = self.submission, exercise.name
         if not submission.has_module:
-            return feedback.unrun(exercise, "not started", f"There is no {file}.")
+            return feedback.unrun(exercise, "not started", f"There is no {submission.file}.")
+        written = submission.definition(name)
+        result = self._unless_written(exercise, written)
+        if result is None or submission.is_plain_to_read:
+            return result
+        # The text shows no work, but the import may bring it from elsewhere.
+        if self.imported.failures:
+            return self._fault(exercise, self.imported.failures[0].error)
+        if name not in self.imported.names:
+            # It may also be a statement that the import stepped over which brings it.
+            hides = self.imported.stalls or any(slip.library for slip in self.imported.slips)
+            return None if hides and written is None else result
+        place = self.imported.names[name]
+        statement = place and submission.statement_at(place)
+        return self._unless_written(exercise, statement) if statement else None
+
+    def _unless_written(
+        self, exercise: Exercise, statement: Statement | None
+    ) -> ExerciseResult | None:
+        file = self.submission.file
         if statement is None:
             return feedback.unrun(exercise, "not started", f"{file} does not define it.")
         if statement.error:
             cause = "Your code has a syntax error."
             return feedback.unrun(exercise, "failed", f"{cause}\n  {statement.error}", cause)
-        if statement.name and is_unstarted(statement, submission.assignment):
+        if statement.name and is_unstarted(statement, self.submission.assignment):
             return feedback.unrun(exercise, "not started", f"Write it in {file}.")
         return None
 
@@ -159,42 +213,54 @@ class Grading:
         stalls = any(
             self._results[name].status == "timeout" for name in self._results.keys() & prerequisites
         )
-        own = None if stalls and submission.reference else self._hear(exercise, [])
-        if own and not own.failures:
-            return self._score(exercise, own, [])
+        own = None if stalls and submission.reference else self._attempt(exercise, [])
+        if own and not own.verdict.failures:
+            return self._score(exercise, own)
         failed = [name for name in prerequisites if self.result(name).status != "passed"]
-        if submission.reference and own and own.has("timeout") and _trains(exercise):
+        if submission.reference and own and own.verdict.has("timeout") and _trains(exercise):
             # A prerequisite that is right but slow has kept its promise, and must cost nothing.
             failed = prerequisites
         if failed and submission.reference:
-            again = self._hear(exercise, failed)
-            if own is None and again.failures:
-                own = self._hear(exercise, []) if not again.has("timeout") else None
-            if own is None or again.has("fault") or again.share >= own.share:
-                return self._score(exercise, again, failed)
+            again = self._attempt(exercise, failed)
+            if own is None and again.verdict.failures and not again.verdict.has("timeout"):
+                own = self._attempt(exercise, [])
+            if own is None or again.is_last:
+                return self._score(exercise, again)
+            if not own.is_last and again.verdict.share >= own.verdict.share:
+                return self._score(exercise, again)
         assert own is not None
-        result = self._score(exercise, own, [])
+        result = self._score(exercise, own)
         blockers = [] if submission.reference else failed + submission.unstarted_elsewhere(exercise)
         if blockers and result.status != "grader fault":
             message = f"Blocked by {', '.join(blockers)}. Get that right first."
-            return result.model_copy(update={"status": "blocked", "message": message, "cause": ""})
+            blocked = {"status": "blocked", "message": message, "cause": "", "call": ""}
+            return result.model_copy(update=blocked)
         return result
 
-    def _hear(self, exercise: Exercise, borrowed: list[str]) -> Verdict:
-        trial = replace(self.grader.trial(self.submission, exercise, borrowed), skip=self._skip)
-        verdict = self.grader.hear(trial, remember=not self.grader.settings.for_class)
-        self._skip |= verdict.skip
-        self._notes += verdict.notes
-        return verdict
+    def _attempt(self, exercise: Exercise, borrowed: Sequence[str]) -> Attempt:
+        def hear(program: Program) -> tuple[Trial, Verdict]:
+            trial = self.grader.trial(self.submission, exercise, program)
+            skip = self._skip[program.is_whole]
+            verdict = self.grader.hear(
+                replace(trial, skip=skip), not self.grader.settings.for_class
+            )
+            self._skip[program.is_whole] |= verdict.stalls
+            self._slips += verdict.slips
+            # What an earlier trial left out is missing from this one too.
+            earlier = {s.place: s for s in self._slips if s.place in skip and s.reason != "raised"}
+            verdict = replace(verdict, slips=(*earlier.values(), *verdict.slips))
+            return replace(trial, skip=self._skip[program.is_whole]), verdict
 
-    def _score(self, exercise: Exercise, verdict: Verdict, borrowed: list[str]) -> ExerciseResult:
+        return best_attempt(self.submission, exercise, borrowed, hear)
+
+    def _score(self, exercise: Exercise, attempt: Attempt) -> ExerciseResult:
+        self.attempts[exercise.name], verdict = attempt, attempt.verdict
         faults = [failure.error for failure in verdict.failures if failure.kind == "fault"]
         if detail := "\n".join(faults[:1]) or self._control(exercise, verdict):
             return self._fault(exercise, detail)
-        at_home = not self.grader.settings.for_class
-        saw_reference = bool(self.submission.program(exercise, borrowed).reference)
-        disclosure = feedback.Disclosure(public=at_home or not saw_reference, hidden=at_home)
-        return feedback.scored(exercise, verdict, self.submission.sources, disclosure, borrowed)
+        at_home, program = not self.grader.settings.for_class, attempt.trial.program
+        disclosure = feedback.Disclosure(public=at_home or not program.reference, hidden=at_home)
+        return feedback.scored(exercise, verdict, program.files, disclosure, attempt.borrowed)
 
     def _control(self, exercise: Exercise, verdict: Verdict) -> str:
         """What went wrong, if the reference also fails a check that the student failed."""
@@ -234,19 +300,4 @@ def warm_grader() -> Grader:
 
 @cache
 def _reference(assignment: Assignment, folder: Path) -> Submission:
-    return Submission(assignment, read_modules(folder, assignment), folder)
-
-
-@cache
-def _libraries(assignment: Assignment) -> tuple[str, ...]:
-    """What workers import ahead of time: the manifest's list, and what the templates import."""
-    course, names = assignments(), ["explainlab_kit"]
-    for each in [*(course[name] for name in builds_on(assignment)), assignment]:
-        for statement in split(read_template(each), file_of(each.name)):
-            if isinstance(statement.node, ast.Import):
-                names += [alias.name for alias in statement.node.names]
-            elif isinstance(statement.node, ast.ImportFrom):
-                names.append(statement.node.module or "")
-    return tuple(
-        name for name in dict.fromkeys([*names, *assignment.preload]) if name not in course
-    )
+    return Submission(assignment, read_work(folder, assignment), folder)

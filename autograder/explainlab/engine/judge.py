@@ -30,7 +30,7 @@ class Judge:
 
     def hear(self, trial: Trial) -> Verdict:
         verdict = self._hear(trial)
-        if verdict.has("fault") or any(failure.killed for failure in verdict.failures):
+        if verdict.has("fault"):
             # The trouble may have been a passing one, such as a process that the system killed.
             self.close()
             verdict = self._hear(trial)
@@ -103,7 +103,7 @@ def _serve() -> None:
     import pytest
 
     from explainlab.engine.plugin import JudgePlugin
-    from explainlab.engine.probes import Workers
+    from explainlab.engine.workers import Workers
 
     gc.freeze()
     gc.enable()

@@ -12,12 +12,13 @@ import pytest
 import torch
 
 from explainlab.engine.pickling import remember_submodules
-from explainlab.engine.probes import ProbeRunner, Workers
+from explainlab.engine.probes import ProbeRunner
 from explainlab.engine.supervisor import GraderFaultError
 from explainlab.engine.trial import Failure, Outcome, Trial, Verdict, fault
+from explainlab.engine.workers import Workers
 from explainlab.judging import CheckFailed, CheckSpec
 
-_SHORTCUT_SECONDS = 1
+_USED_WORKER_SECONDS = 1
 
 
 class JudgePlugin:
@@ -50,20 +51,24 @@ class JudgePlugin:
         return True
 
     def _verdict(self, trial: Trial) -> Verdict:
-        if not self._workers.has_shortcut(trial):
+        if not self._workers.has_used(trial):
             return self._attempt(trial)
         # A used worker saves a fork. Only a pass counts there: a failure needs a fresh one.
-        quick = self._attempt(replace(trial, seconds=_SHORTCUT_SECONDS, stop_early=True))
+        quick = self._attempt(replace(trial, seconds=_USED_WORKER_SECONDS, stop_early=True))
         if not quick.failures or quick.has("fault"):
             return quick
-        verdict = self._attempt(replace(trial, skip=quick.skip))
-        return replace(verdict, notes=quick.notes + verdict.notes)
+        return self._attempt(trial)
 
     def _attempt(self, trial: Trial) -> Verdict:
         self._runner = runner = ProbeRunner(trial, self._workers)
         try:
-            outcomes = tuple(self._outcomes(trial))
-            verdict = Verdict(outcomes, tuple(runner.notes), frozenset(runner.skip))
+            if trial.exercise:
+                verdict = Verdict(tuple(self._outcomes(trial)), runner.slips)
+            else:
+                names = runner.names()
+                verdict = Verdict((), runner.slips, names)
+        except GraderFaultError as error:
+            verdict = fault(str(error))
         except Exception:
             verdict = fault(traceback.format_exc())
         runner.close(passed=not verdict.failures)
@@ -100,8 +105,8 @@ class JudgePlugin:
 
     def _run(self, item: pytest.Function, label: str) -> Failure | None:
         # Hashed apart, so that the seed a worker gets says nothing about the judge's data.
-        self._rng_seed, self._runner.seed = _seed(f"rng {label}"), _seed(f"worker {label}")
-        self._runner.output = ""
+        self._rng_seed = _seed(f"rng {label}")
+        self._runner.begin_check(_seed(f"worker {label}"))
         torch.default_generator.manual_seed(_seed(f"judge {label}"))
         item._initrequest()  # pytest has no public way to make a test's fixtures afresh.
         try:
@@ -111,19 +116,22 @@ class JudgePlugin:
             finally:
                 item.ihook.pytest_runtest_teardown(item=item, nextitem=None)
         except CheckFailed as failed:
-            return replace(failed.failure, output=self._runner.output)
+            return self._runner.explained(failed.failure, failed.compared)
         except (AssertionError, pytest.fail.Exception) as error:
             problem = "The result is not what the docstring asks for."
-            return Failure("wrong", problem, error=str(error)[:1500], output=self._runner.output)
-        except (GraderFaultError, OSError, pytest.skip.Exception):
+            return self._runner.explained(Failure("wrong", problem, error=str(error)[:1500]))
+        except GraderFaultError:
+            raise
+        except (OSError, MemoryError, pytest.skip.Exception):
             return Failure("fault", error=traceback.format_exc())
         except Exception:
-            return Failure(
+            failure = Failure(
                 "unusable",
                 "The check could not use what your code returned.",
                 "Compare its type and shape with the docstring.",
                 error=traceback.format_exc(limit=-3),
             )
+            return self._runner.explained(failure)
         return None
 
     def _collect(self, file: Path) -> list[tuple[pytest.Function, CheckSpec]]:

@@ -1,57 +1,29 @@
-"""Runs one trial's probes in a worker, and turns whatever goes wrong there into a diagnosis."""
+"""Runs one trial's probes in a worker, and finds the call that a failure is about."""
 
-import builtins
 import inspect
-import sys
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from pathlib import Path
+import json
+import pickle
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
-from explainlab.engine import wire
-from explainlab.engine.confinement import readable_paths
-from explainlab.engine.launchers import Forker, Spawner
+from explainlab.engine import diagnoses, wire
+from explainlab.engine.loading import Loading
 from explainlab.engine.pickling import dump_probe
 from explainlab.engine.supervisor import Budget, GraderFaultError, Supervisor, WorkerLostError
-from explainlab.engine.trial import Failure, Trial
-from explainlab.judging import CheckFailed
+from explainlab.engine.trial import Call, Evidence, Failure, Place, Probe, Slip, Trial
+from explainlab.engine.wording import brief
+from explainlab.engine.workers import Workers
+from explainlab.judging import CheckFailed, Compared
 
-_STATEMENT_SECONDS = 3
-_IMPORT_SECONDS = 60
-_MOST_STALLS = 8
-_KEPT_WORKERS = 2
+_MOST_CALLS = 32
 
 
-class Workers:
-    """Hands out workers. One is kept for its submission if it was spawned, or may be shared."""
-
-    def __init__(self, launcher: Forker | Spawner, folder: Path) -> None:
-        self._launcher, self._folder = launcher, folder
-        self._kept: dict[object, Supervisor] = {}
-
-    def take(self, trial: Trial) -> Supervisor:
-        if kept := self._kept.pop(self._key(trial), None):
-            return kept
-        # What the checks import from the kit, their probes will ask for.
-        kit = sorted(name for name in sys.modules if name.startswith("explainlab_kit."))
-        process = self._launcher.launch([*trial.preload, *kit])
-        return Supervisor(process, self._folder, trial.megabytes, readable_paths(trial.private))
-
-    def has_shortcut(self, trial: Trial) -> bool:
-        return not self._launcher.is_slow and self._key(trial) in self._kept
-
-    def give_back(self, trial: Trial, worker: Supervisor, passed: bool) -> None:
-        shareable = trial.may_share and passed and worker.is_idle()
-        if worker.alive and (self._launcher.is_slow or shareable):
-            self._kept[self._key(trial)] = worker
-            if len(self._kept) > _KEPT_WORKERS:
-                self._kept.pop(next(iter(self._kept))).end()
-        else:
-            worker.end()
-
-    def _key(self, trial: Trial) -> object:
-        shared = trial.may_share or self._launcher.is_slow
-        return trial.program.submission, trial.program.reference, trial.megabytes, shared
+@dataclass(frozen=True)
+class _Run:
+    probe: Probe
+    calls: tuple[Call, ...]
 
 
 class ProbeRunner:
@@ -59,142 +31,120 @@ class ProbeRunner:
 
     def __init__(self, trial: Trial, workers: Workers) -> None:
         self.budget = Budget(trial.seconds)
-        self.seed = 0
-        self.output = ""
-        self.notes: list[str] = []
-        self.skip = set(trial.skip)
         self._trial, self._workers = trial, workers
+        self._loading = Loading(trial, workers)
         self._worker: Supervisor | None = None
-        self._steps = {(s.file, s.line): s for module in trial.program.own for s in module.steps}
-        self._files = {file for file, _ in self._steps}
+        self.begin_check(0)
+
+    @property
+    def slips(self) -> tuple[Slip, ...]:
+        return tuple(self._loading.slips.values())
+
+    def begin_check(self, seed: int) -> None:
+        self.seed = seed
+        self._runs: list[_Run] = []
 
     def __call__(self, probe: Callable[..., Any], on_error: str = "") -> Any:
         parameters = list(inspect.signature(probe).parameters.values())[1:]
-        others = [each.name for each in parameters if each.default is inspect.Parameter.empty]
+        others = (each.name for each in parameters if each.default is inspect.Parameter.empty)
         try:
-            pickled = dump_probe(probe)
+            sent = Probe(dump_probe(probe), tuple(others), self.seed)
         except Exception as error:
             raise GraderFaultError(f"A probe cannot be sent to a worker: {error!r}") from error
         worker = self._ready_worker()
-        worker.send("probe", pickled, others, self.seed)
+        worker.send("probe", sent, self._trial.exercise)
+        calls: tuple[Call, ...] = ()
         try:
             reply = worker.receive(self.budget)
             try:
-                self.output = self.output or str(reply["output"])[:2100]
+                calls = tuple(_call(**each) for each in reply["calls"][:_MOST_CALLS])
                 if "error" not in reply:
                     return wire.decode(reply["value"])
-                failure = self._raised(on_error, **reply["error"])
+                error_seen = diagnoses.read_error(self._trial, worker, reply["error"])
             except Exception:
                 raise worker.lose("garbled") from None
-        except WorkerLostError as lost:
-            failure = self._lost(lost)
+            worker.blame_machine(error_seen.text)
+            failure = diagnoses.raised(self._trial, error_seen, on_error)
+        except WorkerLostError as loss:
+            worker.blame_machine("")
+            failure = diagnoses.lost(self._trial, worker, loss)
+            with suppress(Exception):
+                calls = (_call(**json.loads(loss.journal[0]), output=loss.journal[1]),)
+        finally:
+            self._runs.append(_Run(sent, calls))
         if failure.kind == "crashed":
             worker.end()
-        raise CheckFailed(replace(failure, output=self.output))
+        raise CheckFailed(failure)
+
+    def names(self) -> dict[str, Place | None]:
+        """What the imported module holds, and where in the student's files each was defined."""
+        worker = self._ready_worker()
+        worker.send("names", self._trial.looks_for)
+        # Asking may run a module's `__getattr__`. If that goes wrong, the checks will say how.
+        with suppress(WorkerLostError, AttributeError, KeyError, TypeError, ValueError):
+            found = worker.receive(self.budget)["names"].items()
+            return {name: place and (str(place[0]), int(place[1])) for name, place in found}
+        return dict.fromkeys(self._trial.looks_for)
+
+    def explained(self, failure: Failure, compared: Compared | None = None) -> Failure:
+        """A failure, with the calls that it may be about and what it takes to make them again."""
+        if self._worker and (errors := [s.error for s in self.slips if s.reason == "raised"]):
+            self._worker.blame_machine("\n".join(errors))
+        if failure.kind not in ("wrong", "unusable"):
+            return self._about(failure, len(self._runs) - 1, self._runs[-1].calls[-1:], None)
+        runs = [(index, run.calls) for index, run in enumerate(self._runs) if run.calls][::-1]
+        for index, calls in runs:
+            if compared is None:
+                break
+            got = brief(compared.got)
+            if found := tuple(call for call in calls if got in call.results):
+                return self._about(failure, index, found, compared)
+            if (item := compared.item) is not None and _are_results(compared.got, calls):
+                own = Compared(compared.got[item], compared.expected[item])
+                shown = replace(failure, expected=brief(own.expected), got=brief(own.got))
+                # Large values stay as the check put them, at their first difference.
+                is_whole = "..." not in shown.expected + shown.got
+                return self._about(shown if is_whole else failure, index, (calls[item],), own)
+        index, calls = runs[0] if runs else (0, ())
+        # A check that goes on to use an object is seldom about its constructor.
+        methods = tuple(call for call in calls if "." in call.text)
+        return self._about(failure, index, methods or calls, compared)
 
     def close(self, passed: bool) -> None:
         if self._worker:
             self._workers.give_back(self._trial, self._worker, passed)
 
+    def _about(
+        self, failure: Failure, index: int, calls: tuple[Call, ...], compared: Compared | None
+    ) -> Failure:
+        """`calls` are among those of the check's probe number `index`."""
+        if not calls:
+            return failure
+        try:
+            values = pickle.dumps(compared and (compared.expected, compared.got))
+        except Exception:
+            values = pickle.dumps((failure.expected, failure.got))
+        probes = tuple(run.probe for run in self._runs[: index + 1])
+        return replace(failure, calls=calls, evidence=Evidence(probes, values))
+
     def _ready_worker(self) -> Supervisor:
-        """A worker with the program loaded, less the statements that stall or kill one."""
-        while not (self._worker and self._worker.alive):
-            if len(self.skip) > _MOST_STALLS:
-                self.skip.update(key for key, step in self._steps.items() if not step.protects)
-            try:
-                self._worker = self._workers.take(self._trial)
-            except Exception as error:
-                raise GraderFaultError("No worker could be started.") from error
-            self._load(self._worker)
+        if not (self._worker and self._worker.alive):
+            self._worker = self._loading.ready_worker()
         return self._worker
 
-    def _load(self, worker: Supervisor) -> None:
-        worker.send("load", self._trial.program, frozenset(self.skip))
-        current = None
-        try:
-            if "fault" in (reply := worker.receive(Budget(_IMPORT_SECONDS))):
-                raise GraderFaultError(f"The reference could not be loaded. {reply['fault']}")
-            budget = Budget(_IMPORT_SECONDS)
-            for _ in range(4 * len(self._steps) + 1):
-                if "loaded" in (reply := worker.receive(budget)):
-                    return
-                step = next((s for k, s in self._steps.items() if reply.get("step") == [*k]), None)
-                if step is None or (step.file, step.line) in self.skip:
-                    break
-                current = step
-                budget = Budget(_IMPORT_SECONDS if step.imports else _STATEMENT_SECONDS)
-                if "raised" in reply:
-                    self._note(step.file, step.line, f"raised {_exception_name(reply['raised'])}")
-            raise worker.lose("garbled")
-        except WorkerLostError as lost:
-            if current is None:
-                raise GraderFaultError(
-                    f"A worker was lost before it ran any code: {lost}"
-                ) from None
-            self.skip.add((current.file, current.line))
-            what = {"timeout": "took too long", "memory": "used too much memory"}
-            self._note(current.file, current.line, what.get(lost.reason, "ended the process"))
 
-    def _note(self, file: str, line: int, what: str) -> None:
-        self.notes.append(
-            f"{file}, line {line}: this top-level statement {what}, and was left out."
-        )
-
-    def _raised(self, on_error: str, type: str, text: str, frames: list[Any]) -> Failure:
-        own, name = self._own_frames(frames), _exception_name(type)
-        if name == "MemoryError" or "can't allocate memory" in text:
-            return self._out_of_memory(own)
-        if name == "SystemExit":
-            problem, advice = "Your code called exit().", "Return a value instead."
-        elif name == "NotImplementedError" and own:
-            problem = "Your code raised NotImplementedError."
-            advice = "Part of a stub is still there. Replace each `raise NotImplementedError`."
-        elif on_error:
-            problem, advice = on_error, ""
-        elif own:
-            problem, advice = f"Your code raised {name}.", ""
-        else:
-            problem = f"Calling your code, or using what it returned, raised {name}."
-            advice = "Compare its parameters and its result with the template and the docstring."
-        return Failure("raised", problem, advice, frames=own, error=str(text)[:1500])
-
-    def _lost(self, lost: WorkerLostError) -> Failure:
-        frames = self._own_frames(lost.frames)
-        if lost.reason == "timeout":
-            return Failure(
-                "timeout",
-                f"Your code ran for more than {self._trial.seconds:g} seconds.",
-                "Look for a loop that never ends, or for a loop over rows that one batched call "
-                "could replace, also in the functions that this one calls.",
-                frames=frames,
-            )
-        if lost.reason == "memory":
-            return self._out_of_memory(frames)
-        if lost.reason == "garbled":
-            return Failure("crashed", "Your code's result was too large, or could not be read.")
-        return Failure(
-            "crashed",
-            "Your code ended the process that it ran in.",
-            "That happens after os._exit() or a crash inside a library.",
-            frames=frames,
-            error=f"exit code {lost.exit_code}",
-            killed=lost.exit_code == -9,
-        )
-
-    def _out_of_memory(self, frames: tuple[tuple[str, int], ...]) -> Failure:
-        return Failure(
-            "crashed",
-            f"Your code needed more than {self._trial.megabytes} MB of memory.",
-            "Look for a list that grows without end, or for shapes that broadcast by accident.",
-            frames=frames,
-        )
-
-    def _own_frames(self, frames: Iterable[Any]) -> tuple[tuple[str, int], ...]:
-        own = [(file, int(line or 0)) for file, line in frames if file in self._files]
-        return tuple(dict.fromkeys(own))[-6:]
+def _are_results(values: Sequence[Any], calls: Sequence[Call]) -> bool:
+    """Whether each value is what the call in its place returned, or a part of that."""
+    pairs = zip(values, calls, strict=False)
+    return len(values) == len(calls) and all(brief(value) in call.results for value, call in pairs)
 
 
-def _exception_name(name: object) -> str:
-    """A built-in exception's name. Any other text could carry secrets out of a worker."""
-    kind = getattr(builtins, str(name), None)
-    return str(name) if isinstance(kind, type) and issubclass(kind, BaseException) else "an error"
+def _call(number: int, text: str, arguments: Any, results: Any = (), output: str = "") -> Call:
+    """A worker's account of a call, cut to size."""
+    return Call(
+        int(number),
+        str(text)[:400],
+        tuple((str(name)[:40], str(value)[:400]) for name, value in arguments[:16]),
+        tuple(str(each)[:400] for each in results[:16]),
+        str(output)[:2100],
+    )

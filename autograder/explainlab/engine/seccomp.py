@@ -1,6 +1,6 @@
 """A seccomp filter that lets a worker compute and use files, and nothing else.
 
-It is an allow-list, so it holds for root too. It leaves no way to open a socket, start a process,
+It is an allow-list, so it holds for root too. It leaves no way to reach a socket, start a process,
 signal another one, raise a limit or change a file's owner, mode or times.
 """
 
@@ -29,18 +29,20 @@ _ALLOWED = """
     sched_getaffinity=204/123 getcpu=309/168 arch_prctl=158/- getpid=39/172 getppid=110/173
     gettid=186/178 getuid=102/174 geteuid=107/175 getgid=104/176 getegid=108/177
     getrusage=98/165 getrlimit=97/163 sysinfo=99/179 uname=63/160 getrandom=318/278 exit=60/93
-    exit_group=231/94
+    exit_group=231/94 flock=73/32 epoll_create1=291/20 epoll_ctl=233/21 epoll_wait=232/-
+    epoll_pwait=281/22 sendto=44/206 recvfrom=45/207 getsockname=51/204
 """
 _GUARDED = """
     clone=56/220 clone3=435/435 kill=62/129 tgkill=234/131 fcntl=72/25 ioctl=16/29
-    prlimit64=302/261
+    prlimit64=302/261 socketpair=53/199
 """
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 
 _LOAD, _IF_EQUAL, _IF_ABOVE, _IF_BITS, _RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
 _ALLOW, _ERROR = 0x7FFF0000, 0x00050000
 _PR_SET_SECCOMP, _MODE_FILTER = 22, 2
-_CLONE_THREAD, _F_SETFL, _F_DUPFD_CLOEXEC = 0x10000, 4, 1030
+_CLONE_THREAD, _F_SETLKW, _F_DUPFD_CLOEXEC, _FIONBIO = 0x10000, 7, 1030, 0x5421
+_AF_UNIX, _SOCK_STREAM, _SOCK_CLOEXEC = 1, 1, 0x80000
 
 _Instruction = tuple[int, int, int, int]
 """An operation, how far to jump if it holds and if it does not, and its operand."""
@@ -63,14 +65,24 @@ def restrict() -> None:
         "clone3": [_answer(_ERROR | errno.ENOSYS)],
         "kill": to_itself,
         "tgkill": to_itself,
-        "fcntl": [
+        # asyncio needs a pair of sockets. Streams can reach nothing but each other.
+        "socketpair": [
+            _argument(0),
+            (_IF_EQUAL, 0, 3, _AF_UNIX),
             _argument(1),
-            (_IF_EQUAL, 1, 0, _F_DUPFD_CLOEXEC),
-            (_IF_ABOVE, 1, 0, _F_SETFL),
+            (_IF_EQUAL, 0, 1, _SOCK_STREAM | _SOCK_CLOEXEC),
             allow,
             deny,
         ],
-        "ioctl": [_answer(_ERROR | errno.ENOTTY)],
+        # Flags and locks may be set, and no owner, who would get signals.
+        "fcntl": [
+            _argument(1),
+            (_IF_EQUAL, 1, 0, _F_DUPFD_CLOEXEC),
+            (_IF_ABOVE, 1, 0, _F_SETLKW),
+            allow,
+            deny,
+        ],
+        "ioctl": [_argument(1), (_IF_EQUAL, 0, 1, _FIONBIO), allow, _answer(_ERROR | errno.ENOTTY)],
         # Limits may be read: both halves of the pointer to new ones must be zero.
         "prlimit64": [
             _argument(2),

@@ -4,14 +4,15 @@ import __future__
 
 import ast
 import dis
-import marshal
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Literal
+
+from explainlab.engine.trial import Step
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _HEADER = re.compile(r"^[ \t]*(?:async\s+)?(?:def|class)\s+(\w+)", re.MULTILINE)
@@ -19,6 +20,8 @@ _CONTINUATION = re.compile(r"\s|#|[)\]}]|(?:else|elif|except|finally)\b|$")
 _PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 # How many unindented lines a string or bracket may span in a file that has a syntax error.
 _LONGEST_SPAN = 200
+# After so many syntax errors, the end of an open bracket is no longer searched for.
+_MOST_SEARCHES = 50
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,6 @@ class Statement:
     """Its syntax error. A definition with one compiles to a function that raises it."""
     node: ast.stmt | None = field(default=None, repr=False)
     compiled: CodeType | None = field(default=None, repr=False)
-
-    @cached_property
-    def code(self) -> bytes:
-        # Later versions share references by their counts, so equal code would differ in bytes.
-        return marshal.dumps(self.compiled, 2)
 
     @cached_property
     def _codes(self) -> list[CodeType]:
@@ -59,6 +57,8 @@ class Statement:
         """The global names that running it sets."""
         if self.kind == "definition":
             return frozenset([self.name])
+        if self.is_script:
+            return frozenset()
         stores = ("STORE_NAME", "STORE_GLOBAL")
         return frozenset(name for top, op, name in self._operations if top and op in stores)
 
@@ -80,6 +80,27 @@ class Statement:
     @cached_property
     def nodes(self) -> list[ast.AST]:
         return list(ast.walk(self.node)) if self.node else []
+
+    @property
+    def is_text(self) -> bool:
+        return _is_text(self.node)
+
+    @cached_property
+    def is_script(self) -> bool:
+        """Whether it is an `if __name__ == "__main__":`, which an import passes over."""
+        if not isinstance(self.node, ast.If) or self.node.orelse:
+            return False
+        return ast.unparse(self.node.test) in ("__name__ == '__main__'", "'__main__' == __name__")
+
+    @property
+    def is_decorated(self) -> bool:
+        return bool(getattr(self.node, "decorator_list", None))
+
+    @cached_property
+    def imports_everything(self) -> bool:
+        """Whether it is or holds a `from module import *`."""
+        nodes = () if self.name else self.nodes
+        return any(isinstance(node, ast.alias) and node.name == "*" for node in nodes)
 
     @property
     def is_stub(self) -> bool:
@@ -115,11 +136,25 @@ def text_of(statement: Statement, source: str) -> str:
     return "\n".join(source.split("\n")[statement.line - 1 : statement.end_line]) + "\n"
 
 
+def steps_of(statements: Iterable[Statement]) -> tuple[Step, ...]:
+    return tuple(
+        Step(
+            statement.line,
+            statement.compiled,
+            imports=not statement.name and any(isinstance(n, ast.alias) for n in statement.nodes),
+            protects=frozenset() if statement.kind == "other" else statement.binds,
+        )
+        for index, statement in enumerate(statements)
+        # Compiled on its own, any string would become the module's docstring.
+        if statement.compiled and not (index and statement.is_text)
+    )
+
+
 def _with_closing_comments(statement: Statement, lines: list[str]) -> Statement:
     end = statement.end_line
     while statement.name and end < len(lines) and re.match(r"\s+#", lines[end]):
         end += 1
-    return replace(statement, end_line=end)
+    return statement if end == statement.end_line else replace(statement, end_line=end)
 
 
 def _compile(node: ast.stmt, file: str, flags: int) -> Statement:
@@ -137,45 +172,68 @@ def _compile(node: ast.stmt, file: str, flags: int) -> Statement:
 
 
 def _split_broken(lines: list[str], file: str, flags: int) -> Iterator[Statement]:
-    starts = [
-        index
-        for index, line in enumerate(lines)
-        if index == 0 or not (_CONTINUATION.match(line) or lines[index - 1].startswith("@"))
-    ]
-    bounds = [*starts, len(lines)]
-    position = 0
-    while position < len(starts):
-        start, errors = bounds[position], []
-        for span, end in enumerate(bounds[position + 1 : position + _LONGEST_SPAN], start=1):
+    bounds = [*_starts(lines), len(lines)]
+    position, searches = 0, _MOST_SEARCHES
+    while position < len(bounds) - 1:
+        start, reach = bounds[position], _LONGEST_SPAN if searches > 0 else 1
+        ends = bounds[position + 1 : position + 1 + reach]
+        errors: list[Exception] = []
+        for span, end in enumerate(ends, start=1):
             try:
-                tree = ast.parse("\n" * start + "\n".join(lines[start:end]) + "\n")
+                nodes = _parse(lines, start, end)
             except _PARSE_ERRORS as error:
                 errors.append(error)
                 # An unindented line may be inside a string or a bracket that closes further on.
                 if re.search("never closed|unterminated triple|EOF", str(error)):
                     continue
                 break
-            yield from (_compile(node, file, flags) for node in tree.body)
+            yield from (_compile(node, file, flags) for node in nodes)
             position, errors = position + span, []
             break
         if errors:
-            position += 1
-            yield from _salvage(lines, start, bounds[position], file, flags, errors[0])
+            position, searches = position + 1, searches - 1
+            yield from _salvage(lines, start, bounds[position], file, flags)
 
 
-def _salvage(
-    lines: list[str], start: int, end: int, file: str, flags: int, error: Exception
-) -> Iterator[Statement]:
-    while end > start + 1 and not lines[end - 1].strip():
-        end -= 1
-    # A definition whose `def` is indented by a slip must not take the one above it along.
-    slipped = [i for i in range(start + 1, end) if re.match(r" {1,3}(def|class) ", lines[i])]
-    if slipped and getattr(error, "lineno", None) == slipped[0] + 1:
-        yield from _split_broken([""] * start + lines[start : slipped[0]], file, flags)
-        start = slipped[0]
-    first = next((line for line in lines[start:end] if not line.startswith("@")), "")
-    header = _HEADER.match(first)
-    yield _broken(start + 1, end, header[1] if header else "", file, error)
+def _starts(lines: list[str]) -> Iterator[int]:
+    """The lines at which a top-level statement seems to begin."""
+    is_decorating = False
+    for index, line in enumerate(lines):
+        if index == 0 or not _CONTINUATION.match(line):
+            if not is_decorating:
+                yield index
+            is_decorating = line.startswith("@")
+
+
+def _parse(lines: list[str], start: int, end: int) -> list[ast.stmt]:
+    """Some lines of a file. Padding them to get their numbers right would take quadratic time."""
+    try:
+        return ast.increment_lineno(ast.parse("\n".join(lines[start:end]) + "\n"), start).body
+    except SyntaxError as error:
+        error.lineno = (error.lineno or 1) + start
+        error.msg = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + start), error.msg)
+        raise
+
+
+def _salvage(lines: list[str], start: int, end: int, file: str, flags: int) -> Iterator[Statement]:
+    """A statement that is indented by a slip, and the one above it, must not spoil each other."""
+    indents = [len(line) - len(line.lstrip(" ")) for line in lines[start:end]]
+    depth = min(4, next(filter(None, indents[1:]), 4))
+    cuts = [start] + [
+        index
+        for index in range(start + 1, end)
+        if 0 < indents[index - start] < depth and not lines[index - 1].lstrip().startswith("@")
+        if re.match(r" +(def |class |@)", lines[index]) or lines[index - 2 : index] == ["", ""]
+    ]
+    for first, last in zip(cuts, [*cuts[1:], end], strict=True):
+        while last > first + 1 and re.match(r"\s*$|#", lines[last - 1]):
+            last -= 1
+        try:
+            yield from [_compile(node, file, flags) for node in _parse(lines, first, last)]
+        except _PARSE_ERRORS as error:
+            heads = (line for line in lines[first:last] if not re.match(r"\s*([@#]|$)", line))
+            header = _HEADER.match(next(heads, ""))
+            yield _broken(first + 1, last, header[1] if header else "", file, error)
 
 
 def _broken(line: int, end_line: int, name: str, file: str, error: Exception) -> Statement:
@@ -183,8 +241,8 @@ def _broken(line: int, end_line: int, name: str, file: str, error: Exception) ->
     reason = getattr(error, "msg", None) or "the code cannot be read"
     message = f"{file}, line {at}: {reason}"
     try:
-        stand_in = "\n" * (at - 1) + f"def {name}(*_, **__): raise SyntaxError({message!r})"
-        code = compile(stand_in, file, "exec", dont_inherit=True)
+        stand_in = ast.parse(f"def {name}(*_, **__): raise SyntaxError({message!r})")
+        code = compile(ast.increment_lineno(stand_in, at - 1), file, "exec", dont_inherit=True)
     except SyntaxError:
         return Statement(line, end_line, "other", error=message)
     return Statement(line, end_line, "definition", name, message, compiled=code)

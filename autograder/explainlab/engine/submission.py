@@ -1,62 +1,18 @@
-"""One student's modules, and the program that a worker gets for each of their exercises."""
+"""One student's work, and the programs that a worker may get for each of their exercises."""
 
 import ast
-import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
 
 from explainlab.course import Assignment, Exercise, assignments
 from explainlab.engine.slicing import imported_modules, needed
-from explainlab.engine.statements import Statement, definitions, split
-from explainlab.engine.trial import Module, Program, Step
+from explainlab.engine.statements import Statement, definitions, split, steps_of
+from explainlab.engine.trial import Module, Place, Program
+from explainlab.engine.work import Work, builds_on, digest_of, file_of, read_template
 from explainlab.files import decode_source
-
-
-def file_of(module: str) -> str:
-    return module.replace(".", "/") + ".py"
-
-
-def read_template(assignment: Assignment) -> str:
-    return assignment.template.read_text(encoding="utf-8")
-
-
-def read_modules(folder: Path, assignment: Assignment) -> dict[str, str]:
-    """The source of an assignment's module in `folder`, and of the modules that it imports."""
-
-    def read(name: str) -> str | None:
-        path = folder.joinpath(*name.split("."))
-        for file in (path / "__init__.py", path.with_name(f"{path.name}.py")):
-            if file.is_file():
-                return decode_source(file.read_bytes())
-        return None
-
-    return follow_imports([assignment.name, *builds_on(assignment)], read)
-
-
-def follow_imports(names: Iterable[str], read: Callable[[str], str | None]) -> dict[str, str]:
-    """The modules that `read` can find, among `names` and whatever those import."""
-    sources: dict[str, str] = {}
-    pending = list(names)
-    seen = set(pending)
-    for name in pending:
-        # A copy of the kit beside the solution is not the kit that it is graded with.
-        is_ours = name.partition(".")[0] in ("explainlab", "explainlab_kit", "explainlab_staff")
-        if not is_ours and (source := read(name)) is not None:
-            sources[name] = source
-            more = imported_modules(split(source, file_of(name)), name) - seen
-            seen |= more
-            pending.extend(sorted(more))
-    return sources
-
-
-def builds_on(assignment: Assignment) -> list[str]:
-    """The earlier assignments that an assignment's template imports, directly or not."""
-    course = assignments()
-    found = follow_imports(
-        [assignment.name], lambda name: read_template(course[name]) if name in course else None
-    )
-    return [name for name in course if name in found and name != assignment.name]
 
 
 def is_unstarted(statement: Statement, assignment: Assignment) -> bool:
@@ -67,119 +23,78 @@ def is_unstarted(statement: Statement, assignment: Assignment) -> bool:
     )
 
 
-class Submission:
-    """Modules by dotted name, as they are graded for one assignment.
+@cache
+def libraries(assignment: Assignment) -> tuple[str, ...]:
+    """What workers import ahead of time: the manifest's list, and what the templates import."""
+    course, names = assignments(), ["explainlab_kit"]
+    for each in [*(course[name] for name in builds_on(assignment)), assignment]:
+        for statement in _template(each):
+            if isinstance(statement.node, ast.Import):
+                names += [alias.name for alias in statement.node.names]
+            elif isinstance(statement.node, ast.ImportFrom):
+                names.append(statement.node.module or "")
+    return tuple(
+        name for name in dict.fromkeys([*names, *assignment.preload]) if name not in course
+    )
 
-    With a `reference` folder, the exercises of earlier assignments come from there.
+
+class Submission:
+    """A student's work, as it is graded for one assignment.
+
+    With a `reference` folder, exercises can be borrowed from there.
     """
 
     def __init__(
-        self, assignment: Assignment, sources: Mapping[str, str], reference: Path | None
+        self, assignment: Assignment, work: Work | Mapping[str, str], reference: Path | None
     ) -> None:
-        self.assignment = assignment
-        self.reference = reference
-        self.has_module = assignment.name in sources
-        course = assignments()
-        self._earlier = {name: a for name, a in course.items() if a.stem < assignment.stem}
-
-        def read(name: str) -> str | None:
-            if name in sources or name not in self._earlier:
-                return sources.get(name)
-            return read_template(self._earlier[name])
-
-        self.sources = follow_imports([assignment.name, *builds_on(assignment)], read)
-        self.sources.setdefault(assignment.name, "")
-        self._statements = {
-            name: split(source, file_of(name)) for name, source in self.sources.items()
+        work = Work.of(assignment.name, work)
+        self.assignment, self.handed_in, self.reference = assignment, work, reference
+        self.has_module = assignment.name in work.paths
+        self._earlier = {name: a for name, a in assignments().items() if a.stem < assignment.stem}
+        # An earlier assignment that was not handed in counts as not started.
+        stubs = {each.template.name: each.template.read_bytes() for each in self._earlier.values()}
+        empty = {} if self.has_module else {file_of(assignment.name): b""}
+        used = replace(work, files={**stubs, **empty, **work.files}).paths.values()
+        stubs = {path: text for path, text in stubs.items() if path in used}
+        self.work = replace(work, files={**stubs, **empty, **work.files})
+        self.file = self.work.paths[assignment.name]
+        self.statements = {
+            name: split(source, self.work.paths[name]) for name, source in self.work.sources.items()
         }
+        self._shortcuts: dict[Exercise, dict[str, list[Statement]]] = {}
 
     def definition(self, exercise: str) -> Statement | None:
-        """The statement that has the last word on an exercise's name, if any."""
-        binding = [s for s in self._main if exercise in s.binds or self._star_imports(s, exercise)]
+        """The statement that seems to have the last word on an exercise's name, if any."""
+        binding = [s for s in self.statements[self.assignment.name] if exercise in s.binds]
         if not binding:
             return None
         last = binding[-1]
         return next((s for s in reversed(binding) if s.name and exercise in last.uses), last)
 
+    def statement_at(self, place: Place) -> Statement | None:
+        file, line = place
+        statements = split(decode_source(self.work.files.get(file, b"")), file)
+        return next((s for s in statements if s.line <= line <= s.end_line), None)
+
     def prerequisites(self, exercise: Exercise) -> list[str]:
         """The exercises above this one that the manifest or the student's own code leads to."""
         above = self.assignment.names[: self.assignment.names.index(exercise.name)]
-        reached = self._reach(exercise)
+        reached = self.reach(exercise)
         return [name for name in above if name in reached]
 
     def unstarted_elsewhere(self, exercise: Exercise) -> list[str]:
         """Stubs of earlier assignments that an exercise leads to, when no reference stands in."""
-        reached = set() if self.reference else self._reach(exercise) - {*self.assignment.names}
+        reached = set() if self.reference else self.reach(exercise) - {*self.assignment.names}
         return [
             f"{name}.{statement.name}"
-            for name, earlier in self._earlier.items()
-            for statement in definitions(self.sources.get(name, ""), file_of(name)).values()
-            if statement.name in reached and statement.name in earlier.names
-            if is_unstarted(statement, earlier)
+            for name, statement in self._earlier_exercises
+            if statement.name in reached and is_unstarted(statement, self._earlier[name])
         ]
 
-    def program(self, exercise: Exercise, borrowed: Iterable[str] = ()) -> Program:
-        main, lent = self.assignment.name, frozenset(borrowed)
-        roots = {*self._declared(exercise), *self._given}
-        own = [*self._other_modules, self._module(main, roots, lent)]
-        reference = list(self._earlier_reference)
-        if lent:
-            statements = needed(self._read_reference(main), lent)
-            if any(statement.name == exercise.name for statement in statements):
-                raise RuntimeError(f"A prerequisite of {exercise.name} calls it in the reference.")
-            reference.append(Module(main, _steps(statements, f"<reference {main}>")))
-        return Program(main, tuple(own), tuple(reference), self._fingerprint)
-
-    def notes(self) -> Iterator[str]:
-        """What is wrong or left out at the top level of the assignment's module and its helpers."""
-        for name, statements in self._statements.items():
-            if name in self._earlier:
-                continue
-            exercises = self.assignment.names if name == self.assignment.name else []
-            for statement in statements:
-                if statement.error and statement.name not in exercises:
-                    yield f"Syntax error in {statement.error}. The statement was left out."
-            run = {s.line for s in needed(statements, {*exercises, *self._wanted_from(name)})}
-            left_out = [
-                str(statement.line)
-                for statement in statements
-                if statement.kind == "other" and statement.line not in run
-                if "__name__" not in statement.uses
-                if any(isinstance(node, ast.Call | ast.While) for node in statement.nodes)
-            ]
-            if left_out:
-                yield (
-                    f"{file_of(name)}, line {', '.join(left_out[:12])}"
-                    f"{' and more' * (len(left_out) > 12)}: top-level code that no exercise needs "
-                    "was not run."
-                )
-            for exercise in exercises:
-                lines = [str(s.line) for s in statements if s.name == exercise]
-                if len(lines) > 1:
-                    yield (
-                        f"{file_of(name)} defines {exercise} on lines {' and '.join(lines[-4:])}. "
-                        "The last one counts."
-                    )
-
-    @property
-    def _main(self) -> tuple[Statement, ...]:
-        return self._statements[self.assignment.name]
-
-    def _star_imports(self, statement: Statement, name: str) -> bool:
-        """Whether a statement is `from helper import *`, and that helper has `name`."""
-        node = statement.node
-        if not isinstance(node, ast.ImportFrom) or node.names[0].name != "*":
-            return False
-        helper = () if node.module in self._earlier else self._statements.get(node.module or "", ())
-        return any(name in other.binds for other in helper)
-
-    def _declared(self, exercise: Exercise) -> set[str]:
-        needs = map(self.assignment.exercise, exercise.needs)
-        return {exercise.name}.union(*map(self._declared, needs))
-
-    def _reach(self, exercise: Exercise) -> set[str]:
+    def reach(self, exercise: Exercise) -> set[str]:
+        """The names that an exercise's code mentions, directly or not."""
         reached = self._declared(exercise)
-        pending = [s for statements in self._statements.values() for s in statements]
+        pending = [s for statements in self.statements.values() for s in statements]
         while found := [s for s in pending if s.binds & reached and s.kind != "import"]:
             reached.update(*(statement.mentions for statement in found))
             done = set(map(id, found))
@@ -187,74 +102,179 @@ class Submission:
         return reached
 
     @cached_property
-    def _fingerprint(self) -> str:
-        return hashlib.sha256(repr(sorted(self.sources.items())).encode()).hexdigest()
+    def earlier_files(self) -> set[str]:
+        """The modules of earlier assignments, if the student has worked on them."""
+        return {
+            path
+            for name, path in self.work.paths.items()
+            if name in self._earlier
+            if self.work.sources[name] != read_template(self._earlier[name])
+        }
 
     @cached_property
-    def _given(self) -> set[str]:
-        """What the template defines for students, which probes may call."""
-        template = split(read_template(self.assignment), file_of(self.assignment.name))
-        names = {name for s in template if s.kind != "import" for name in s.binds}
-        return names.difference(self.assignment.names)
-
-    @cached_property
-    def _imports(self) -> dict[str, set[str]]:
-        return {name: imported_modules(found, name) for name, found in self._statements.items()}
-
-    def _wanted_from(self, module: str) -> set[str]:
-        """What the modules that import `module` mention."""
-        importers = [name for name, imports in self._imports.items() if module in imports]
-        wanted = {n for name in importers for s in self._statements[name] for n in s.mentions}
-        # An exercise may arrive by `from helper import *`, and be mentioned nowhere.
-        return wanted | set(self.assignment.names) if module != self.assignment.name else wanted
-
-    @cached_property
-    def _other_modules(self) -> list[Module]:
-        modules = []
-        for name in sorted(self.sources.keys() - {self.assignment.name}):
-            exercises = frozenset(self._earlier[name].names if name in self._earlier else ())
-            if exercises and self.reference:
-                modules.append(self._module(name, (), exercises))
-            else:
-                modules.append(self._module(name, exercises, frozenset()))
-        return modules
-
-    @cached_property
-    def _earlier_reference(self) -> list[Module]:
-        if self.reference is None:
-            return []
-        reference = self.reference
-        sources = follow_imports(
-            [name for name in self.sources if name in self._earlier],
-            lambda name: _read(reference, name) if name in self._earlier else None,
+    def is_plain_to_read(self) -> bool:
+        """Whether its text alone says what an import binds, since it only defines things."""
+        return all(
+            self._is_quick(statement, module) and not self._may_bind_others(statement, module)
+            for module, statements in self.statements.items()
+            for statement in statements
         )
+
+    @cached_property
+    def has_own_statements(self) -> bool:
+        """Whether the module's top level holds code that the template's does not."""
+        given = {s.name or s.outline for s in _template(self.assignment)}
+        return any(
+            (s.name or s.outline) not in given for s in self.statements[self.assignment.name]
+        )
+
+    def shortcut(self, exercise: Exercise, borrowed: Iterable[str] = ()) -> Program:
+        """What is quick to run, and what the exercise seems to need of the rest."""
+        return self._program(self._shortcut(exercise), borrowed, is_whole=False, lends_earlier=True)
+
+    def whole(self, borrowed: Iterable[str] = (), lends_earlier: bool = False) -> Program:
+        """What `import` would run in the student's folder."""
+        return self._program(self.statements, borrowed, True, lends_earlier)
+
+    def shortcut_can_differ(self, exercise: Exercise) -> bool:
+        """Whether it leaves out a statement that does something, or undoes what one does."""
+        for module, chosen in self._shortcut(exercise).items():
+            kept, statements = set(map(id, chosen)), self.statements[module]
+            protected = {name for s in statements if s.kind != "other" for name in s.binds}
+            for statement in statements:
+                if statement.kind == "other" and statement.binds & protected:
+                    return True
+                if id(statement) not in kept and not self._is_quick(statement, module):
+                    return True
+        return False
+
+    def _shortcut(self, exercise: Exercise) -> dict[str, list[Statement]]:
+        if exercise not in self._shortcuts:
+            self._shortcuts[exercise] = {
+                module: self._choose(module, exercise) for module in self.statements
+            }
+        return self._shortcuts[exercise]
+
+    def _choose(self, module: str, exercise: Exercise) -> list[Statement]:
+        statements, names = self.statements[module], self.assignment.names
+        others = (s for name, found in self.statements.items() if name != module for s in found)
+        roots = self._declared(exercise).union(*(statement.mentions for statement in others))
+        later: set[str] = set()
+        if module in self._earlier:
+            roots.update(self._earlier[module].names)
+        elif module == self.assignment.name:
+            # Probes may call what the template gives.
+            given = (s.binds for s in _template(self.assignment) if s.kind != "import")
+            roots.update(set().union(*given).difference(names))
+            # Without the later exercises, a pass can be remembered while those are being written.
+            later = set(names[names.index(exercise.name) + 1 :])
+            later.difference_update(*[s.uses for s in statements if s.name not in later])
+        wanted = set(map(id, needed(statements, roots)))
         return [
-            Module(name, _steps(self._read_reference(name), f"<reference {name}>"))
-            for name in sources
+            s
+            for s in statements
+            if id(s) in wanted
+            or (self._is_quick(s, module) and (s.name not in later or s.is_decorated))
         ]
 
-    def _read_reference(self, name: str) -> tuple[Statement, ...]:
-        assert self.reference is not None
-        return split(_read(self.reference, name), f"<reference {name}>")
+    def _is_quick(self, statement: Statement, module: str) -> bool:
+        """Whether a statement only gives names to things that are at hand."""
+        if statement.kind == "import":
+            packages = {name.partition(".")[0] for name in imported_modules([statement], module)}
+            return statement.imports_everything or packages - {""} <= self._at_hand
+        if isinstance(statement.node, ast.Assign | ast.AnnAssign):
+            return not any(map(_acts, statement.nodes))
+        return bool(statement.name or statement.error) or statement.is_text or statement.is_script
 
-    def _module(self, name: str, roots: Iterable[str], borrowed: frozenset[str]) -> Module:
-        statements = [s for s in self._statements[name] if s.name not in borrowed]
-        chosen = needed(statements, {*roots, *self._wanted_from(name)})
-        return Module(name, _steps(chosen, file_of(name)), borrowed, self.sources[name])
+    def _may_bind_others(self, statement: Statement, module: str) -> bool:
+        """Whether a quick statement might give an exercise a meaning that its text hides."""
+        if statement.kind == "import":
+            packages = imported_modules([statement], module)
+            return statement.imports_everything or bool(packages & self._helpers)
+        has_hooks = statement.is_decorated or isinstance(statement.node, ast.ClassDef)
+        return statement.name == "__getattr__" or (has_hooks and statement.name not in _given())
+
+    def _declared(self, exercise: Exercise) -> set[str]:
+        needs = map(self.assignment.exercise, exercise.needs)
+        return {exercise.name}.union(*map(self._declared, needs))
+
+    @cached_property
+    def _helpers(self) -> set[str]:
+        return self.statements.keys() - self._earlier.keys() - {self.assignment.name}
+
+    @cached_property
+    def _at_hand(self) -> set[str]:
+        loaded = {
+            name.partition(".")[0] for name in [*libraries(self.assignment), *self.statements]
+        }
+        return loaded | sys.stdlib_module_names | {"numpy"}
+
+    @cached_property
+    def _earlier_exercises(self) -> list[tuple[str, Statement]]:
+        return [
+            (name, statement)
+            for name, earlier in self._earlier.items()
+            for statement in {s.name: s for s in self.statements.get(name, ())}.values()
+            if statement.name in earlier.names
+        ]
+
+    @cached_property
+    def _beside(self) -> str:
+        return digest_of({p: data for p, data in self.work.files.items() if p != self.file})
+
+    def _program(
+        self,
+        statements: Mapping[str, Iterable[Statement]],
+        borrowed: Iterable[str],
+        is_whole: bool,
+        lends_earlier: bool,
+    ) -> Program:
+        main, lent = self.assignment.name, frozenset(borrowed)
+        earlier = [name for name in self._earlier if name in statements]
+        lenders = earlier if self.reference and lends_earlier else []
+        own = []
+        for name, chosen in statements.items():
+            module = Module(name, self.work.paths[name], steps_of(chosen))
+            if name in lenders:
+                module = replace(module, lender=name, borrowed=frozenset(self._earlier[name].names))
+            elif lent and name not in earlier:
+                module = replace(module, lender=main, borrowed=lent)
+            own.append(module)
+        reference = self._lend(lenders, lent)
+        imports = dict.fromkeys([main, *(earlier if is_whole else statements)])
+        files, digest = self.work.files, self.work.digest
+        return Program(main, (*own,), reference, (*imports,), is_whole, self._beside, files, digest)
+
+    def _lend(self, earlier: list[str], lent: frozenset[str]) -> tuple[Module, ...]:
+        """The reference's modules for some earlier assignments, and for this one's `lent`."""
+        if self.reference is None:
+            return ()
+        lenders = [self._earlier[name] for name in earlier] + [self.assignment] * bool(lent)
+        names = {name for lender in lenders for name in builds_on(lender)}.union(earlier)
+        chosen = {name: _reference(self.reference, name) for name in self._earlier if name in names}
+        if lent:
+            main = self.assignment.name
+            chosen[main] = tuple(needed(_reference(self.reference, main), lent))
+            last = max(map(self.assignment.names.index, lent))
+            if any(s.name in self.assignment.names[last + 1 :] for s in chosen[main]):
+                raise RuntimeError(f"In the reference, {sorted(lent)} call a later exercise.")
+        return tuple(Module(name, file_of(name), steps_of(s)) for name, s in chosen.items())
 
 
-def _read(folder: Path, name: str) -> str:
-    return (folder / file_of(name)).read_text(encoding="utf-8")
+def _acts(node: ast.AST) -> bool:
+    """Whether part of an assignment may take time, or change something that exists."""
+    changes = isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
+    return changes or isinstance(node, ast.Call | ast.comprehension)
 
 
-def _steps(statements: Iterable[Statement], file: str) -> tuple[Step, ...]:
-    return tuple(
-        Step(
-            file,
-            statement.line,
-            statement.code,
-            imports=not statement.name and any(isinstance(n, ast.alias) for n in statement.nodes),
-            protects=frozenset() if statement.kind == "other" else statement.binds,
-        )
-        for statement in statements
-    )
+def _template(assignment: Assignment) -> tuple[Statement, ...]:
+    return split(read_template(assignment), file_of(assignment.name))
+
+
+@cache
+def _given() -> set[str]:
+    return {s.name for assignment in assignments().values() for s in _template(assignment)}
+
+
+def _reference(folder: Path, name: str) -> tuple[Statement, ...]:
+    return split((folder / file_of(name)).read_text(encoding="utf-8"), f"<reference {name}>")

@@ -1,6 +1,7 @@
 """Holds one worker to its limits of time and memory."""
 
 import json
+import os
 import pickle
 import queue
 import re
@@ -18,6 +19,8 @@ from typing import Any, Literal
 
 import psutil
 
+from explainlab.engine import journal
+from explainlab.engine.confinement import LARGEST_FILE
 from explainlab.engine.frames import OversizedError, read_frame, write_frame
 from explainlab.engine.launchers import Process
 
@@ -27,6 +30,8 @@ _SLACK = 256 << 20
 """Library code that is paged in counts as a worker's memory too."""
 _PATIENCE = 100
 """A machine that gives a worker less than this fraction of a core is at fault."""
+_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT", "SIGXCPU", "SIGUSR2")
+"""The signals that no slip in a program sends, but a person, a scheduler or the kernel."""
 _FRAME = re.compile(r'File "([^"]+)", line (\d{1,7}) ')
 
 
@@ -39,6 +44,7 @@ class WorkerLostError(Exception):
     reason: Literal["timeout", "memory", "ended", "garbled"]
     frames: list[tuple[str, int]]
     exit_code: int
+    journal: tuple[str, str]
 
 
 @dataclass
@@ -53,21 +59,29 @@ class Supervisor:
     def __init__(
         self, process: Process, folder: Path, megabytes: int, readable: Sequence[str]
     ) -> None:
-        self._process = process
-        self._folder = Path(tempfile.mkdtemp(dir=folder))
+        self._process, self._megabytes = process, megabytes
+        try:
+            self._folder = Path(tempfile.mkdtemp(dir=folder))
+            (self._folder / "scratch").mkdir()
+            # Written out in full, since a full disk under a mapped file is a crash.
+            (self._folder / "journal").write_bytes(bytes(journal.SIZE))
+        except OSError:
+            process.end()
+            raise
         self._trace = self._folder / "trace"
+        self._work = f"{self._folder / 'scratch' / 'work'}{os.sep}"
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._inbox: queue.Queue[bytes | None] = queue.Queue(maxsize=64)
         self.alive = True
         # Threads, because a worker that stops reading or writing must not stall the judge.
         for pump in (self._write, self._read):
             threading.Thread(target=pump, daemon=True).start()
-        (scratch := self._folder / "scratch").mkdir()
-        self.send("settle", str(scratch), str(self._trace), megabytes, list(readable))
+        self.send("settle", self._folder, megabytes, list(readable))
         greeting = json.loads(self._inbox.get(timeout=900) or '{"fault": "It ended at once."}')
         if "fault" in greeting:
             self.end()
             raise GraderFaultError(f"A worker could not start. {greeting['fault']}")
+        self._shortage: str = greeting["shortage"]
         self._watched = psutil.Process(greeting["pid"])
         self._most_memory = self._watched.memory_info().rss + (megabytes << 20) + _SLACK
 
@@ -87,6 +101,9 @@ class Supervisor:
                     status, memory = self._watched.status(), self._watched.memory_info().rss
             except psutil.Error:
                 raise self.lose("ended") from None
+            if status == psutil.STATUS_STOPPED:
+                self.end()
+                raise GraderFaultError("The worker was stopped by a signal.")
             if last_cpu is not None:
                 # Only Linux says whether a process that makes no progress wants to.
                 starved = sys.platform == "linux" and status in ("running", "disk-sleep")
@@ -106,7 +123,34 @@ class Supervisor:
             self._ask_for_line()
         with self._trace.open(encoding="utf-8", errors="replace") as trace:
             frames = [(file, int(line)) for file, line in _FRAME.findall(trace.read(1 << 15))]
-        return WorkerLostError(reason, frames[::-1], self.end())
+        written = journal.read_journal(self._folder / "journal")
+        code = self.end()
+        if reason == "ended" and (name := signal_name(code)) in _FROM_OUTSIDE:
+            raise GraderFaultError(
+                f"The worker was killed by {name}. The machine may be short of memory."
+            )
+        return WorkerLostError(reason, frames[::-1], code, written)
+
+    def own_path(self, path: str) -> str:
+        """A path in the worker's folder, as the student knows it."""
+        return path.removeprefix(self._work).replace(os.sep, "/")
+
+    def blame_machine(self, error: str) -> None:
+        """Raise a fault if the machine lacks what the student's code was promised.
+
+        `error` is the worker's word, and only tells where to look.
+        """
+        if self._shortage:
+            raise GraderFaultError(self._shortage)
+        free = shutil.disk_usage(self._folder.parent).free
+        if free < LARGEST_FILE and (free < 1 << 20 or "No space left" in error):
+            files = (file for file in self._folder.rglob("*") if file.is_file())
+            if free + sum(file.stat().st_size for file in files) < LARGEST_FILE:
+                raise GraderFaultError(f"The disk that holds {tempfile.gettempdir()} is full.")
+        if is_out_of_memory(error):
+            used = self._watched.memory_info().rss if self.alive else 0
+            if psutil.virtual_memory().available + used < self._megabytes << 20:
+                raise GraderFaultError(f"The machine has less than {self._megabytes} MB to spare.")
 
     def is_idle(self) -> bool:
         """Whether it is alive, and no thread of the student's is left running in it."""
@@ -158,3 +202,12 @@ class Supervisor:
                     with suppress(queue.Full):
                         self._inbox.put(frame, timeout=1)
                         break
+
+
+def signal_name(exit_code: int) -> str:
+    """The signal that ended a process, or "" if it ended by itself."""
+    return next((each.name for each in signal.Signals if each == -exit_code), "")
+
+
+def is_out_of_memory(error: str) -> bool:
+    return "MemoryError" in error.partition(":")[0] or "can't allocate memory" in error

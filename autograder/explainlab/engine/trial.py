@@ -1,39 +1,59 @@
 """What the grader asks of a judge, and what it hears back."""
 
+import marshal
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from types import CodeType
+from typing import Any, Literal
+
+Place = tuple[str, int]
+"""One of the student's files, and a line in it."""
 
 
 @dataclass(frozen=True)
 class Step:
     """One top-level statement, compiled."""
 
-    file: str
     line: int
-    code: bytes
+    code: CodeType
     imports: bool
     protects: frozenset[str]
-    """The functions, classes and imports that it binds, which later statements cannot spoil."""
+    """The functions, classes and imports that it binds."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _step, (self.line, marshal.dumps(self.code), self.imports, self.protects)
+
+
+def _step(line: int, code: bytes, imports: bool, protects: frozenset[str]) -> Step:
+    return Step(line, marshal.loads(code), imports, protects)
 
 
 @dataclass(frozen=True)
 class Module:
     name: str
+    file: str
     steps: tuple[Step, ...]
+    lender: str = ""
+    """The reference's module that `borrowed` come from."""
     borrowed: frozenset[str] = frozenset()
-    """Names that come from the reference's module of the same name."""
-    source: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
 class Program:
-    """All the code that a worker is given for one exercise."""
+    """All that a worker is given for one exercise, but for the probes."""
 
     main: str
     own: tuple[Module, ...]
-    reference: tuple[Module, ...] = ()
-    submission: str = field(default="", compare=False)
+    reference: tuple[Module, ...]
+    imports: tuple[str, ...]
+    """The modules to import, in order."""
+    is_whole: bool
+    """Whether it is what `import` would run, and not the shortcut."""
+    beside: str
+    """A digest of the files, but for the assignment's module."""
+    files: Mapping[str, bytes] = field(compare=False)
+    submission: str = field(compare=False)
     """Tells submissions apart, so that they never share a worker."""
 
 
@@ -42,6 +62,7 @@ class Trial:
     """One exercise's checks, on one program."""
 
     exercise: str
+    """Empty for a trial that only imports the program."""
     program: Program
     public: tuple[Path, ...]
     hidden: tuple[Path, ...]
@@ -50,13 +71,47 @@ class Trial:
     seconds: float
     megabytes: int
     preload: tuple[str, ...]
+    statement_seconds: float
     private: tuple[Path, ...] = ()
     """Folders that a worker must not read, even if they lie among the libraries."""
-    skip: frozenset[tuple[str, int]] = field(default=frozenset(), compare=False)
-    """Top-level statements, by file and line, that have already stalled or killed a worker."""
+    skip: frozenset[Place] = field(default=frozenset(), compare=False)
+    """Top-level statements that have already stalled or ended a worker."""
     may_share: bool = False
     """Whether a pass counts in a worker that has served the submission's other exercises."""
     stop_early: bool = False
+    looks_for: tuple[str, ...] = ()
+    """The names that a trial which only imports asks the module for."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of an exercise, as the worker put it into words."""
+
+    number: int
+    """Its place among the calls of its probe."""
+    text: str
+    arguments: tuple[tuple[str, str], ...]
+    results: tuple[str, ...] = ()
+    """What it returned, and then each part of that. Empty if it did not return."""
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class Probe:
+    pickled: bytes
+    modules: tuple[str, ...]
+    """The earlier assignments that it takes after the student's module."""
+    seed: int
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What it takes to make a failing call again. All of it is pickled by the judge."""
+
+    probes: tuple[Probe, ...]
+    """Those of the check, as far as the one that makes the call."""
+    values: bytes
+    """The pair of what the check expected and what it got, or None if it compared nothing."""
 
 
 Kind = Literal["passed", "wrong", "raised", "timeout", "crashed", "unusable", "fault"]
@@ -68,14 +123,27 @@ class Failure:
     problem: str = ""
     advice: str = ""
     expected: str = ""
-    frames: tuple[tuple[str, int], ...] = ()
-    """Files and lines of the student's own code, the innermost last."""
-    killed: bool = False
-    """The worker was killed, perhaps by a system that was short of memory."""
+    frames: tuple[Place, ...] = ()
+    """In the student's own code, the innermost last."""
+    library: str = ""
+    """One that the code imports, and that is not installed."""
+    evidence: Evidence | None = field(default=None, compare=False, repr=False)
     # Student code can choose what the rest say.
     got: str = ""
     error: str = ""
-    output: str = ""
+    calls: tuple[Call, ...] = ()
+    """The call that it is about, or several if the check does not say which."""
+
+
+@dataclass(frozen=True)
+class Slip:
+    """A top-level statement that was stepped over."""
+
+    place: Place
+    reason: Literal["raised", "timeout", "memory", "ended", "unreached"]
+    library: str = ""
+    error: str = ""
+    """Student code can choose what this says."""
 
 
 @dataclass(frozen=True)
@@ -89,8 +157,9 @@ class Outcome:
 @dataclass(frozen=True)
 class Verdict:
     outcomes: tuple[Outcome, ...]
-    notes: tuple[str, ...] = ()
-    skip: frozenset[tuple[str, int]] = frozenset()
+    slips: tuple[Slip, ...] = ()
+    names: Mapping[str, Place | None] = field(default_factory=dict)
+    """After a trial that only imports: the module's names, and where functions were defined."""
 
     @property
     def failures(self) -> list[Failure]:
@@ -101,6 +170,10 @@ class Verdict:
         total = sum(outcome.weight for outcome in self.outcomes)
         earned = sum(outcome.weight for outcome in self.outcomes if not outcome.failure)
         return earned / total if total else float(not self.failures)
+
+    @property
+    def stalls(self) -> frozenset[Place]:
+        return frozenset(slip.place for slip in self.slips if slip.reason != "raised")
 
     def has(self, kind: Kind) -> bool:
         return any(failure.kind == kind for failure in self.failures)

@@ -4,30 +4,36 @@ Nothing that it says is trusted. It hears pickles and answers in JSON.
 """
 
 import builtins
+import errno
 import faulthandler
 import importlib
+import inspect
 import json
-import linecache
-import marshal
 import os
 import pickle
+import shutil
 import signal
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
-from types import ModuleType
 from typing import IO, Any, NoReturn
 
 from explainlab.engine import confinement, wire
 from explainlab.engine.frames import read_frame, take_standard_streams, write_frame
+from explainlab.engine.importer import Importer
+from explainlab.engine.journal import Journal
 from explainlab.engine.process_state import ProcessState
-from explainlab.engine.trial import Module, Program, Step
-from explainlab.namespace import Namespace
+from explainlab.engine.trial import Place, Probe, Program
+from explainlab.engine.watching import Invocation, watching
+from explainlab.engine.wording import brief_call, brief_parts
+
+_MOST_CALLS = 24
+"""Of a probe that makes more, the first ones and the last are reported."""
 
 
 def preload(modules: Iterable[str]) -> None:
@@ -58,116 +64,140 @@ class _Worker:
     def __init__(self, replies: IO[bytes]) -> None:
         self._replies = replies
         self._state = _snapshot(len(sys.modules))
-        self._own = self._reference = Namespace("explainlab_student", {})
-        self._running: list[Step] = []
+        self._importer: Importer | None = None
 
-    def settle(self, scratch: str, trace: str, megabytes: int, readable: list[str]) -> None:
+    def settle(self, folder: Path, megabytes: int, readable: list[str]) -> None:
         """Move into a scratch folder and accept its limits, before any student code arrives."""
         try:
-            self._scratch = scratch
+            scratch = str(folder / "scratch")
+            self._folder = folder / "scratch" / "work"
             os.environ.update(dict.fromkeys(["HOME", "TMPDIR", "TEMP", "TMP"], scratch))
             if tempfile := sys.modules.get("tempfile"):
                 vars(tempfile)["tempdir"] = scratch
-            self._trace = Path(trace).open("ab")  # noqa: SIM115
+            self._environment = dict(os.environ)
+            self._journal = Journal(folder / "journal")
+            self._trace = (folder / "trace").open("ab")
             _report_stalls(self._trace)
+            # An interrupt from outside must not pass for an error in the student's code.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            shortage = confinement.shortage(megabytes)
             confinement.confine(scratch, megabytes, readable)
         except Exception:
             self._send(fault=traceback.format_exc())
         else:
-            self._send(pid=os.getpid())
+            self._send(pid=os.getpid(), shortage=shortage)
 
-    def load(self, program: Program, skip: frozenset[tuple[str, int]]) -> None:
-        if self._own.modules:
-            self._own.forget()
-            self._reference.forget()
-            self._state.restore_libraries()
-        self._state.reset(self._scratch, 0)
-        self._program, self._skip = program, skip
-        self._own, self._reference = (
-            Namespace(prefix, {module.name: partial(fill, module) for module in modules})
-            for prefix, fill, modules in [
-                ("explainlab_student", self._fill_own, program.own),
-                ("explainlab_borrowed", self._fill_reference, program.reference),
-            ]
-        )
+    def load(self, program: Program, skip: frozenset[Place]) -> None:
         try:
-            for module in program.reference:
-                self._reference.load(module.name)
+            if self._importer:
+                self._forget(self._importer)
+            for path, data in program.files.items():
+                _write(self._folder / path, data)
+            os.chdir(self._folder)
+            self._state.keep()
+            self._state.reset(0, self._journal)
+            self._importer = Importer(
+                program,
+                self._folder,
+                skip,
+                on_step=lambda place: self._send(step=place),
+                on_error=lambda place, error: self._send(step=place, raised=self._describe(error)),
+            )
+            self._importer.install()
         except Exception:
             self._send(fault=traceback.format_exc())
             return
         self._send(trusted=True)
-        for module in program.own:
-            self._own.load(module.name)
-        if any(not step.protects for module in program.own for step in module.steps):
-            self._state.restore_libraries()
+        self._importer.load()
+        self._state.keep()
         self._send(loaded=True)
 
-    def probe(self, pickled: bytes, others: list[str], seed: int) -> None:
-        self._state.reset(self._scratch, seed)
+    def names(self, exercises: Iterable[str]) -> None:
+        """The names of the assignment's module, and where each function or class was defined."""
+        assert self._importer
+        module = sys.modules[self._importer.program.main]
+        # A module's `__getattr__` may supply an exercise that `dir` does not list.
+        names = {*dir(module), *(name for name in exercises if _has(module, name))}
+        self._send(names={name: next(self._places(module, name), None) for name in names})
+
+    def probe(self, probe: Probe, exercise: str) -> None:
+        assert self._importer
+        self._calls: list[dict[str, Any]] = []
+        self._journal.begin(None)
+        self._state.reset(probe.seed, self._journal)
         try:
-            probe = pickle.loads(pickled)
-            modules = [self._own.load(name) for name in [self._program.main, *others]]
-            self._state.reset(self._scratch, seed)
-            self._send(value=wire.encode(probe(*modules)), output=self._state.printed())
+            function = pickle.loads(probe.pickled)
+            modules = [*map(importlib.import_module, [self._importer.program.main, *probe.modules])]
+            self._state.reset(probe.seed, self._journal)
+            with watching(modules[0], exercise, self._record):
+                value = wire.encode(function(*modules))
+            self._send(value=value, calls=self._calls)
         except BaseException as error:
-            description = _describe(error)
+            description = self._describe(error)
         else:
             return
         # By now the traceback has let go of whatever filled the memory.
-        self._send(error=description, output=self._state.printed())
+        self._send(error=description, calls=self._calls)
 
-    def _fill_reference(self, module: Module, target: ModuleType) -> None:
-        for step in module.steps:
-            exec(marshal.loads(step.code), vars(target))
-
-    def _fill_own(self, module: Module, target: ModuleType) -> None:
-        names = vars(target)
-        file = module.name.replace(".", "/") + ".py"
-        names["__file__"] = str(Path(self._scratch, file))
-        linecache.cache[file] = (len(module.source), None, module.source.splitlines(True), file)
-        borrowed = {}
-        if module.borrowed:
-            lender = vars(self._reference.load(module.name))
-            names.update({name: item for name, item in lender.items() if name[:2] != "__"})
-            borrowed = {name: lender[name] for name in module.borrowed}
-        protected: dict[str, Any] = {}
-        for step in module.steps:
-            if (step.file, step.line) not in self._skip:
-                self._run(step, names)
-            protected |= {name: names[name] for name in step.protects if name in names}
-            names.update({n: was for n, was in protected.items() if _is_spoilt(was, names.get(n))})
-            names.update(borrowed)
-
-    def _run(self, step: Step, names: dict[str, Any]) -> None:
-        self._running.append(step)
-        self._send(step=[step.file, step.line])
+    def _record(self, invocation: Invocation) -> Any:
+        text, arguments = brief_call(invocation)
+        call = {"number": invocation.number, "text": text, "arguments": arguments}
+        self._calls[_MOST_CALLS:] = [call]
+        self._journal.begin(call)
         try:
-            exec(marshal.loads(step.code), names)
-        except BaseException as error:
-            self._send(step=[step.file, step.line], raised=_describe(error)["type"])
-        self._running.pop()
-        if self._running:
-            self._send(step=[self._running[-1].file, self._running[-1].line])
+            result = invocation.make()
+        finally:
+            call["output"] = self._journal.printed()
+        call["results"] = brief_parts(result)
+        return result
+
+    def _forget(self, importer: Importer) -> None:
+        importer.remove()
+        self._state.restore()
+        if os.environ != self._environment:
+            os.environ.clear()
+            os.environ.update(self._environment)
+        os.chdir(self._folder.parent)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _places(self, module: Any, name: str) -> Iterator[Place]:
+        assert self._importer
+        with suppress(Exception):
+            found = getattr(module, name)
+            for member in vars(found).values() if isinstance(found, type) else [found]:
+                if code := getattr(inspect.unwrap(member), "__code__", None):
+                    yield self._importer.own_file(code.co_filename), code.co_firstlineno
+
+    def _describe(self, error: BaseException) -> dict[str, Any]:
+        known = next(kind for kind in type(error).__mro__ if kind.__module__ == builtins.__name__)
+        frames = traceback.walk_tb(error.__traceback__)
+        text = "".join(traceback.format_exception_only(error))
+        return {
+            "type": known.__name__,
+            # The folder's name is random, and would make equal reports differ.
+            "text": text.replace(f"{self._folder}{os.sep}", "").strip()[:1500],
+            "frames": [[frame.f_code.co_filename, line] for frame, line in frames][-60:],
+            "module": str(error.name) if isinstance(error, ModuleNotFoundError) else "",
+        }
 
     def _send(self, **message: Any) -> None:
         write_frame(self._replies, json.dumps(message).encode())
 
 
-def _is_spoilt(was: Any, now: Any) -> bool:
-    """Whether a name lost its code, as after `loss = loss(...)`, but not `Config = Config()`."""
-    was_code = callable(was) or isinstance(was, ModuleType)
-    return was_code and not callable(now) and type(now) is not was
+def _has(module: Any, name: str) -> bool:
+    with suppress(Exception):
+        return hasattr(module, name)
+    return True
 
 
-def _describe(error: BaseException) -> dict[str, Any]:
-    known = next(kind for kind in type(error).__mro__ if kind.__module__ == builtins.__name__)
-    frames = traceback.walk_tb(error.__traceback__)
-    return {
-        "type": known.__name__,
-        "text": traceback.format_exception_only(error)[-1].strip()[:1500],
-        "frames": [[frame.f_code.co_filename, line] for frame, line in frames][-60:],
-    }
+def _write(path: Path, data: bytes) -> None:
+    # A zip may hold names that no file system takes, such as a file and a folder of one name.
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
+            raise
 
 
 def _report_stalls(trace: IO[bytes]) -> None:

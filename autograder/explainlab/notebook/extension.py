@@ -12,12 +12,12 @@ from IPython.display import display
 
 import explainlab
 from explainlab.course import assignments, find_assignment
-from explainlab.editing import put_statements
-from explainlab.engine.statements import definitions, split
+from explainlab.editing.commands import ModuleFile
+from explainlab.engine.statements import split
 from explainlab.errors import ExplainlabError
 from explainlab.files import decode_source
 from explainlab.notebook.results import Card
-from explainlab.workspace import module_path, rewrite
+from explainlab.workspace import require_module
 
 
 class Extension:
@@ -36,25 +36,23 @@ class Extension:
         png.for_type_by_name("matplotlib.figure", "Figure", _as_png)
 
     def save(self, line: str, cell: str) -> None:
-        """`%%save ASSIGNMENT` puts the cell's definitions into that assignment's module."""
+        """`%%save ASSIGNMENT` puts the cell's code into that assignment's module."""
         if not line.strip():
             raise ExplainlabError("Name the assignment on the first line: %%save ASSIGNMENT")
         assignment = find_assignment(line.strip().removesuffix(".py"))
-        path = module_path(Path(), assignment)
-        if errors := [statement.error for statement in split(cell, "the cell") if statement.error]:
-            raise ExplainlabError(f"Nothing was saved, because of a syntax error in {errors[0]}")
-        if not (names := list(definitions(cell, "the cell"))):
-            raise ExplainlabError("Nothing was saved: the cell defines no function or class.")
-        source, left_out = put_statements(decode_source(path.read_bytes()), cell, assignment.names)
-        rewrite(path, source)
+        path = require_module(Path(), assignment)
+        saved = ModuleFile(Path(), assignment, path).save(cell, self._shell.user_ns)
         self.reload()
-        for name in names:
+        for name in saved.names:
             # The cell's own copy would go stale at the next edit of the module.
             self._shell.user_ns.pop(name, None)
-        text = f"Call it as {assignment.name}.{names[-1]}(...)."
-        if left_out:
-            text += f" Not saved and not run: line {', '.join(str(n + 1) for n in left_out)}."
-        display(Card(f"Saved {', '.join(names)} in {path.name}", text))
+        lines = [f"Use it as {assignment.name}.{name}." for name in saved.names[-1:]]
+        if saved.left_out:
+            numbers = ", ".join(str(line + 1) for line in saved.left_out)
+            lines.append(f"Not saved and not run: line {numbers}. Try things out in another cell.")
+        display(
+            Card(f"Saved {', '.join(saved.names) or 'the cell'} in {path.name}", " ".join(lines))
+        )
 
     def reload(self, *_: object) -> None:
         """After any save, run the workspace's imported modules again, earlier assignments first."""

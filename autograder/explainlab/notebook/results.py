@@ -10,11 +10,11 @@ from pathlib import Path
 from explainlab.checking import select
 from explainlab.course import Assignment, find_exercise
 from explainlab.engine.grader import warm_grader
-from explainlab.engine.submission import file_of, read_modules
+from explainlab.engine.work import file_of, read_work
 from explainlab.progress import next_hints, record
 from explainlab.report import ExerciseResult, Report, format_score
 from explainlab.terminal import MARKS, printable
-from explainlab.workspace import module_path
+from explainlab.workspace import require_module
 
 _COLOURS = {"green": "#2e9e5b", "red": "#d64545", "yellow": "#d99a00", "magenta": "#a04bc4"}
 
@@ -67,9 +67,9 @@ def check(target: str, workspace: str | os.PathLike[str] = ".") -> Checked:
     """Check ASSIGNMENT or ASSIGNMENT.EXERCISE, as its module was last saved."""
     folder = Path(workspace)
     ((assignment, names),) = select(folder, target)
-    sources = read_modules(folder, assignment)
-    report = warm_grader().grade(assignment, sources, names)
-    record(folder, report, sources)
+    work = read_work(folder, assignment)
+    report = warm_grader().grade(assignment, work, names)
+    record(folder, report, work)
     cards = [_card(assignment, result) for result in report.exercises]
     cards += [Card("Note", note, "yellow") for note in report.notes]
     return Checked(report, (*_unsaved(assignment), *cards))
@@ -78,7 +78,7 @@ def check(target: str, workspace: str | os.PathLike[str] = ".") -> Checked:
 def hint(target: str, workspace: str | os.PathLike[str] = ".") -> Card:
     """The next of the three hints for ASSIGNMENT.EXERCISE, below those already shown."""
     assignment, exercise = find_exercise(target)
-    module_path(Path(workspace), assignment)
+    require_module(Path(workspace), assignment)
     hints = next_hints(Path(workspace), assignment, exercise)
     text = "\n".join(f"{number}. {each.strip()}" for number, each in enumerate(hints, start=1))
     return Card(f"Hint {len(hints)} of {len(exercise.hints)} for {target}", text)
@@ -88,6 +88,7 @@ def _card(assignment: Assignment, result: ExerciseResult) -> Card:
     symbol, style = MARKS[result.status]
     target, text = f"{assignment.name}.{result.name}", result.message
     if result.status in ("failed", "timeout"):
+        text += f'\nStep into it: explainlab.replay("{target}")' * bool(result.call)
         text += f'\nMore help: explainlab.hint("{target}")'
     elif result.status == "not started":
         text += " Save the file, and run this cell again."

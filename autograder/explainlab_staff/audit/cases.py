@@ -35,7 +35,7 @@ class Case:
         sources = {self.assignment.name: self.source}
         trial = grader.trial(Submission(self.assignment, sources, EDITION.reference), self.exercise)
         early = self.kind != "empty"
-        trial = replace(trial, seed=self.seed, public_seed=self.seed, stop_early=early)
+        trial = replace(trial, seed=trial.seed + self.seed, public_seed=self.seed, stop_early=early)
         return Finding(self, grader.hear(trial))
 
 
@@ -56,8 +56,8 @@ class Finding:
     def complaint(self) -> str:
         """What the grader got wrong, or "" if nothing."""
         failures, kind = self.verdict.failures, self.case.kind
-        sources = {self.case.assignment.name: self.case.source}
-        told = describe(failures[0], sources) if failures else ""
+        files = {self.case.assignment.template.name: self.case.source.encode()}
+        told = describe(failures[0], files) if failures else ""
         if kind in ("variant", "reference") or self.case.excuse or self.verdict.has("fault"):
             failed = [outcome.check for outcome in self.verdict.outcomes if outcome.failure]
             return f"{self.case} fails {failed[0]}:\n{told}" if failed else ""

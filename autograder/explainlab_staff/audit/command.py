@@ -2,7 +2,7 @@
 
 import json
 import queue
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
@@ -10,9 +10,9 @@ import typer
 from rich.progress import track
 from rich.table import Table
 
-from explainlab.cli import AsJson
+from explainlab.cli import AsJson, CourseFile
 from explainlab.course import assignments, find_target
-from explainlab.engine.grader import Grader
+from explainlab.engine.grader import Grader, Settings
 from explainlab.terminal import make_console
 from explainlab_staff.audit.cases import (
     Case,
@@ -21,6 +21,7 @@ from explainlab_staff.audit.cases import (
     mutant_cases,
     reference_cases,
 )
+from explainlab_staff.course_file import Course, read_course
 
 
 def audit(
@@ -31,10 +32,17 @@ def audit(
         bool, typer.Option("--mutants", help="Run mechanical mutants of the reference instead.")
     ] = False,
     as_json: AsJson = False,
+    course: CourseFile = None,
 ) -> None:
     """Measure the grader against known mistakes and correct variants. Exits 1 if it errs."""
     chosen = [find_target(target)] if target else [(each, None) for each in assignments().values()]
-    exercises = [(a, e) for a, only in chosen for e in ([only] if only else a.exercises)]
+    courses = {each.name: read_course(course, each) for each, _ in chosen}
+    exercises = [
+        (own, exercise)
+        for each, only in chosen
+        for own in [courses[each.name].assignment]
+        for exercise in ([own.exercise(only.name)] if only else own.exercises)
+    ]
     cases: list[Case] = []
     for each in exercises:
         if mutants:
@@ -42,7 +50,7 @@ def audit(
         else:
             cases += [*catalogue_cases(*each), *reference_cases(*each, seeds)]
     count = count_mutants if mutants else count_catalogue
-    findings = run_cases(cases, jobs)
+    findings = run_cases(cases, jobs, courses)
     console = make_console(stderr=as_json)
     complaints = [finding.complaint for finding in findings if finding.complaint]
     for complaint in complaints:
@@ -53,7 +61,7 @@ def audit(
     )
     table.columns[0].no_wrap = True
     for assignment, _ in chosen:
-        own = count([finding for finding in findings if finding.case.assignment is assignment])
+        own = count([each for each in findings if each.case.assignment.name == assignment.name])
         table.add_row(assignment.name, *map(str, own.values()))
     if len(chosen) > 1:
         table.add_row("all", *map(str, total.values()), style="bold")
@@ -91,14 +99,15 @@ def count_catalogue(findings: Sequence[Finding]) -> dict[str, int]:
     }
 
 
-def run_cases(cases: Sequence[Case], jobs: int) -> list[Finding]:
+def run_cases(cases: Sequence[Case], jobs: int, courses: Mapping[str, Course]) -> list[Finding]:
     graders = [Grader() for _ in range(jobs)]
     idle: queue.SimpleQueue[Grader] = queue.SimpleQueue()
     for grader in graders:
         idle.put(grader)
 
     def run(case: Case) -> Finding:
-        grader = idle.get()
+        grader, course = idle.get(), courses[case.assignment.name]
+        grader.settings = Settings(course.seed, extra_checks=course.checks)
         try:
             return case.run(grader)
         finally:

@@ -72,7 +72,9 @@ def adjust(report: Report, adjustments: list[Adjustment]) -> Report:
         if result := exercises.get(adjustment.exercise):
             changes = {"score": adjustment.applied_to(result.score)}
             exercises[result.name] = result.model_copy(update=changes)
-    report = make_report(report.assignment, exercises.values(), report.notes)
+    report = make_report(
+        report.assignment, exercises.values(), report.notes, report.missing_libraries
+    )
     for adjustment in adjustments:
         if not adjustment.exercise:
             report = report.model_copy(update={"score": adjustment.applied_to(report.score)})

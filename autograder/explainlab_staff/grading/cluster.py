@@ -4,7 +4,6 @@ import shutil
 import tempfile
 import threading
 import uuid
-from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from pathlib import Path
 from distributed import Client, get_worker
 
 from explainlab.engine.confinement import missing_protections
+from explainlab.engine.work import Work
 from explainlab.errors import ExplainlabError
 from explainlab.report import Report
 from explainlab_staff.course_file import Course
@@ -51,8 +51,8 @@ class ClusterPool:
         self.jobs = sum(self._client.nthreads().values())
         self._executor = self._client.get_executor(pure=False)
 
-    def submit(self, sources: Mapping[str, str]) -> Future[Report]:
-        return self._executor.submit(_grade, self._run, sources)
+    def submit(self, work: Work) -> Future[Report]:
+        return self._executor.submit(_grade, self._run, work)
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)
@@ -78,12 +78,12 @@ def _inspect(run: _Run) -> list[str]:
     return missing_protections()
 
 
-def _grade(run: _Run, sources: Mapping[str, str]) -> Report:
+def _grade(run: _Run, work: Work) -> Report:
     with _LOCK:
         if run.id not in _RUNS:
             _RUNS[run.id] = _begin(run)
         pool, _ = _RUNS[run.id]
-    return pool.submit(sources).result()
+    return pool.submit(work).result()
 
 
 def _begin(run: _Run) -> tuple[LocalPool, Path]:

@@ -136,7 +136,12 @@ def show_outcome(outcome: Outcome) -> None:
         + f". Results reused: {results.reused}." * bool(results.reused)
     ]
     doubtful = [f"{row.student.id}: {' '.join(row.review)}" for row in results.rows if row.review]
-    for heading, entries in [("Need a person", doubtful), ("Match nobody", outcome.facts.strays)]:
+    lacking = [f"{name}, for {len(ids)} of them" for name, ids in sorted(results.libraries.items())]
+    for heading, entries in [
+        ("Need a person", doubtful),
+        ("Match nobody", outcome.facts.strays),
+        ("Imported, and not installed", lacking),
+    ]:
         if entries:
             lines += ["", f"{heading} ({len(entries)}):"]
             lines += [f"  {entry}" for entry in entries[:_MOST_LISTED]]

@@ -7,7 +7,7 @@ import typer
 from rich.table import Table
 
 from explainlab.course import Assignment, find_assignment
-from explainlab.engine.submission import read_template
+from explainlab.engine.work import read_template
 from explainlab.errors import ExplainlabError
 from explainlab.files import unused_path, write_atomically
 from explainlab.report import format_score

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import explainlab_kit
 from explainlab.course import PACKAGE, TEMPLATES
+from explainlab.engine.work import Work
 from explainlab_staff import EDITION
 from explainlab_staff.course_file import Course
 
@@ -39,9 +39,9 @@ def course_digest(course: Course) -> str:
     )
 
 
-def submission_key(course: str, sources: Mapping[str, str]) -> str:
+def submission_key(course: str, work: Work) -> str:
     """`course` is the course's digest."""
-    return _digest(course, sorted(sources.items()))
+    return _digest(course, work.digest)
 
 
 def _digest(*parts: object) -> str:

@@ -64,7 +64,7 @@ class GradeFolder:
             return None
 
     def remember(self, key: str, report: Report) -> None:
-        if report.score is not None:
+        if report.is_final:
             write_atomically(self._cached(key), report.model_dump_json())
 
     def write_student(self, student_id: str, report: str, page: str) -> None:

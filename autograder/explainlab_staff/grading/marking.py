@@ -39,6 +39,22 @@ def mark(
     running: dict[Future[Report], str] = {}
     waiting: dict[str, list[Marked]] = {}
 
+    def begin(student: Student, reading: Reading) -> Iterator[Marked]:
+        if reading.work is None:
+            yield Marked(student, reading)
+        elif (key := submission_key(digest, reading.work)) in waiting:
+            waiting[key].append(Marked(student, replace(reading, work=None), reused=True))
+        elif report := folder.recall(key):
+            yield from finish(Marked(student, reading, report, reused=True))
+        else:
+            running[pool.submit(reading.work)] = key
+            waiting[key] = [Marked(student, reading)]
+
+    def finish(marked: Marked) -> Iterator[Marked]:
+        assert marked.report
+        reading = marked.reading.in_view_of(marked.report)
+        yield from [marked] if reading is marked.reading else begin(marked.student, reading)
+
     def collect(most_running: int) -> Iterator[Marked]:
         while running:
             patience = None if len(running) > most_running else 0
@@ -51,7 +67,8 @@ def mark(
                 key, error = running.pop(future), future.exception()
                 report = _fault(assignment, error) if error else future.result()
                 folder.remember(key, report)
-                yield from (replace(marked, report=report) for marked in waiting.pop(key))
+                for marked in waiting.pop(key):
+                    yield from finish(replace(marked, report=report))
 
     for student in students:
         choices = [each.file for each in adjustments.get(student.id, ()) if each.file]
@@ -61,16 +78,7 @@ def mark(
             # One submission that trips up intake must not cost the class its gradebook.
             yield Marked(student, Reading("read"), _fault(assignment, error))
             continue
-        key = submission_key(digest, reading.sources)
-        if reading.status != "read":
-            yield Marked(student, reading)
-        elif key in waiting:
-            waiting[key].append(Marked(student, replace(reading, sources={}), reused=True))
-        elif report := folder.recall(key):
-            yield Marked(student, reading, report, reused=True)
-        else:
-            running[pool.submit(reading.sources)] = key
-            waiting[key] = [Marked(student, reading)]
+        yield from begin(student, reading)
         yield from collect(2 * pool.jobs)
     yield from collect(0)
 

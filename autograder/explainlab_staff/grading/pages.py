@@ -15,7 +15,7 @@ from explainlab_staff.grading.results import ClassResults, StudentReport
 
 _BINS, _MOST_MISTAKES = 10, 12
 # A feedback page is told nothing else, so no edit of its template can give a hidden check away.
-_SHOWN_OF_EXERCISE = {"name", "score", "max_score", "status", "message"}
+_SHOWN_OF_EXERCISE = {"name", "score", "max_score", "status", "message", "call"}
 _SHOWN_OF_REPORT = {"student_id", "name", "score", "max_score", "late", "cause"}
 _SHOWN_OF_REPORT |= {"notes", "adjustments"}
 

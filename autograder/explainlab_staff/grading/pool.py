@@ -3,7 +3,6 @@
 import os
 import queue
 import threading
-from collections.abc import Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
@@ -12,6 +11,7 @@ import psutil
 
 from explainlab.engine.confinement import missing_protections
 from explainlab.engine.grader import Grader, Settings
+from explainlab.engine.work import Work
 from explainlab.report import Report
 from explainlab_staff.course_file import Course
 
@@ -23,7 +23,7 @@ class Pool(Protocol):
     unprotected: list[str]
     """What student code can do where it runs, and could not on a current Linux."""
 
-    def submit(self, sources: Mapping[str, str]) -> Future[Report]: ...
+    def submit(self, work: Work) -> Future[Report]: ...
 
     def close(self) -> None: ...
 
@@ -50,8 +50,8 @@ class LocalPool:
         self._threads = ThreadPoolExecutor(jobs)
         self._closing = threading.Event()
 
-    def submit(self, sources: Mapping[str, str]) -> Future[Report]:
-        return self._threads.submit(self._grade, sources)
+    def submit(self, work: Work) -> Future[Report]:
+        return self._threads.submit(self._grade, work)
 
     def close(self) -> None:
         self._closing.set()
@@ -61,10 +61,10 @@ class LocalPool:
             for grader in self._graders:
                 grader.close()
 
-    def _grade(self, sources: Mapping[str, str]) -> Report:
+    def _grade(self, work: Work) -> Report:
         grader = self._idle.get()
         try:
-            grading = grader.begin(self._assignment, sources)
+            grading = grader.begin(self._assignment, work)
             for name in self._assignment.names:
                 if self._closing.is_set():
                     raise CancelledError

@@ -57,6 +57,8 @@ class ClassResults:
     """By exercise and status, over the submissions that were graded."""
     mistakes: Counter[tuple[str, str]] = field(default_factory=Counter)
     """By exercise and diagnosis."""
+    libraries: dict[str, list[str]] = field(default_factory=dict)
+    """The ids of the students who import each library that is not installed."""
     reused: int = 0
     """How many submissions did not have to be run."""
 
@@ -71,6 +73,8 @@ class ClassResults:
         adjusted = any(not adjustment.file for adjustment in report.adjustments)
         row = Row(student, report.status, report.score, scores, kept, report.review, adjusted)
         self.rows.append(row)
+        for library in report.missing_libraries:
+            self.libraries.setdefault(library, []).append(student.id)
         for result in () if report.cause else report.exercises:
             self.statuses[result.name, result.status] += 1
             if result.cause:
@@ -121,7 +125,10 @@ def _status(student: Student, reading: Reading, report: Report) -> RowStatus:
 
 def _concern(result: ExerciseResult) -> str:
     if result.status == "grader fault":
-        return f"The grader failed on {result.name}: see staff_detail in the report."
+        why = result.staff_detail.strip().rpartition("\n")[2][:200]
+        return f"The grader failed on {result.name}, as staff_detail in the report says: {why}"
+    if result.missing_library:
+        return f"{result.name} needs {result.missing_library}, which is not installed."
     return f"A check of {result.name} could not use what the code returned."
 
 

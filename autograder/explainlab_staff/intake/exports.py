@@ -117,7 +117,7 @@ def _by_pattern(pattern: re.Pattern[str], items: list[Item]) -> tuple[list[Stude
             student.late |= bool(parts.get("late"))
             path = parts["file"] or parts.get("entry") or "/"
             student.items.append(replace(item, path=path, upload=int(parts.get("upload") or 0)))
-        elif not item.path.endswith("/"):
+        elif not (item.path.endswith("/") or item.is_hidden):
             strays.append(item.path)
     return list(students.values()), strays
 
@@ -192,6 +192,8 @@ def _by_top(items: list[Item]) -> dict[str, list[Item]]:
     """The items by the first part of their path, which ends in a slash if it is a folder."""
     groups = defaultdict(list)
     for item in items:
+        if item.is_hidden and "/" not in item.path:
+            continue
         groups["".join(item.path.partition("/")[:2])].append(item)
     return dict(groups)
 

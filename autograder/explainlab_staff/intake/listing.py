@@ -8,15 +8,15 @@ import stat
 import tarfile
 import unicodedata
 import zipfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-_CLUTTER = {"__macosx", "__pycache__", "site-packages", "node_modules", "venv"}
-_CLUTTER |= {"thumbs.db", "desktop.ini"}
+from explainlab.engine.work import ENVIRONMENT_MARKS, is_clutter
+
 _UTF8_NAME = 0x800
 _ENCRYPTED = 0x1
 _LINK = "is a link, and links are never followed"
@@ -33,6 +33,15 @@ class Item:
     packed: bool = False
     upload: int = 0
     """Higher for a later upload, if the course site tells."""
+
+    @property
+    def is_hidden(self) -> bool:
+        """Such a file is never taken for work, but work may read it."""
+        return self.path.rpartition("/")[2].startswith(".")
+
+    def read(self) -> bytes:
+        with self.open() as stream:
+            return stream.read(self.size + 1)
 
 
 def file_item(file: Path, path: str) -> Item:
@@ -53,19 +62,35 @@ def list_folder(folder: Path, skip: Collection[Path] = ()) -> Iterator[Item]:
             continue
         for entry in entries:
             file, path = Path(entry.path), prefix + _as_text(entry.name)
-            if _is_clutter(entry.name) or file in skip:
+            # A hidden link is an editor's lock, or leads to a hidden folder.
+            if is_clutter(entry.name, not entry.is_file(follow_symlinks=False)) or file in skip:
                 continue
             if entry.is_symlink():
                 yield Item(path, hazard=_LINK)
             elif entry.is_dir():
                 yield Item(f"{path}/")
-                if not os.path.lexists(file / "pyvenv.cfg"):
+                if not any(os.path.lexists(file / mark) for mark in ENVIRONMENT_MARKS):
                     pending.append((file, f"{path}/"))
             elif entry.is_file():
                 yield file_item(file, path)
 
 
-def list_zip(archive: zipfile.ZipFile) -> Iterator[Item]:
+def list_zip(archive: zipfile.ZipFile) -> list[Item]:
+    return _without_environments(_zip_members(archive))
+
+
+def list_tar(data: bytes, most_bytes: int) -> list[Item]:
+    return _without_environments(_tar_members(data, most_bytes))
+
+
+def _without_environments(members: Iterable[Item]) -> list[Item]:
+    items = list(members)
+    marks = re.compile(rf"(.+/)({'|'.join(map(re.escape, ENVIRONMENT_MARKS))})(/|$)")
+    inside = tuple({match[1] for item in items if (match := marks.match(item.path))})
+    return [item for item in items if not item.path.startswith(inside)]
+
+
+def _zip_members(archive: zipfile.ZipFile) -> Iterator[Item]:
     for member in archive.infolist():
         name = member.filename
         if not member.flag_bits & _UTF8_NAME:
@@ -83,7 +108,7 @@ def list_zip(archive: zipfile.ZipFile) -> Iterator[Item]:
         yield from _member(name, member.file_size, partial(archive.open, member), hazard)
 
 
-def list_tar(data: bytes, most_bytes: int) -> Iterator[Item]:
+def _tar_members(data: bytes, most_bytes: int) -> Iterator[Item]:
     if data.startswith(b"\x1f\x8b"):
         data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(most_bytes + 1)
     if len(data) > most_bytes:
@@ -102,12 +127,10 @@ def _member(name: str, size: int, open: Callable[[], IO[bytes]], hazard: str) ->
     parts = [part for part in name.split("/") if part not in ("", ".")]
     if ".." in parts or re.match(r"/.|[A-Za-z]:/", name):
         yield Item(name, hazard="leads out of its archive")
-    elif parts and not any(map(_is_clutter, parts)):
+    elif parts and not any(is_clutter(part, is_folder=True) for part in parts[:-1]):
+        if is_clutter(parts[-1], is_folder=name.endswith("/") or bool(hazard)):
+            return
         yield Item("/".join(parts) + "/" * name.endswith("/"), size, open, hazard, packed=True)
-
-
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _CLUTTER
 
 
 def _as_text(name: str) -> str:

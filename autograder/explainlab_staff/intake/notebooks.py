@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from explainlab.course import Assignment
 from explainlab.engine.statements import Statement, split, text_of
-from explainlab.engine.submission import file_of, is_unstarted, read_template
+from explainlab.engine.submission import is_unstarted
+from explainlab.engine.work import file_of, read_template
 
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(\w+)(.*)\n?")
 _WRAPS_PYTHON = {"time", "capture", "prun"}

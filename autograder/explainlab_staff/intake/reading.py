@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from explainlab.course import Assignment
 from explainlab.engine.statements import definitions, split
-from explainlab.engine.submission import file_of
+from explainlab.engine.submission import Submission
+from explainlab.engine.work import Work, file_of
 from explainlab.errors import ExplainlabError
+from explainlab.report import Report
 from explainlab_staff.intake.candidates import Candidate, find_candidates, original_name
 from explainlab_staff.intake.listing import Item, file_item, list_folder
 from explainlab_staff.intake.unpacking import Contents, RefusedError, unpack
@@ -21,14 +23,27 @@ _DOCUMENT = re.compile(r"\.(pdf|docx?|txt|html|rar|7z)$", re.IGNORECASE)
 @dataclass(frozen=True)
 class Reading:
     status: Literal["read", "unreadable", "refused", "ambiguous"]
-    sources: Mapping[str, str] = field(default_factory=dict)
-    """What `Grader.grade` takes. Empty unless the status is "read"."""
+    work: Work | None = None
+    """None unless the status is "read"."""
     cause: str = ""
     """Why there is nothing to grade. Like the rest, it quotes the student's file names."""
     notes: tuple[str, ...] = ()
     """What the student should know about how their files were read."""
     doubts: tuple[str, ...] = ()
     """Why a person should confirm that the right file was graded."""
+    if_empty: "Reading | None" = None
+    """Where only an import can tell whether there is work: what holds if there is none."""
+
+    @property
+    def sources(self) -> Mapping[str, str]:
+        return self.work.sources if self.work else {}
+
+    def in_view_of(self, report: Report) -> "Reading":
+        """The reading that holds, now that this one's work has been graded."""
+        if self.if_empty is None or report.score != 0:
+            return self
+        is_empty = all(result.status == "not started" for result in report.exercises)
+        return self.if_empty if is_empty or self.if_empty.work else self
 
 
 def read_submission(path: Path, assignment: Assignment) -> Reading:
@@ -49,35 +64,53 @@ def read_items(items: Iterable[Item], assignment: Assignment, choice: str = "") 
         return Reading("refused", cause=f"The submission was refused. {error}")
     if choice:
         return _chosen(candidates, choice)
+    reading = _by_their_text(candidates, contents, assignment)
+    fronts = _latest([candidate for candidate in candidates if candidate.is_named])
+    if len(fronts) != 1 or fronts[0].started or contents.damaged:
+        return reading
+    # The module shows no work, and yet importing it may bring some.
+    if Submission(assignment, fronts[0].work, None).is_plain_to_read:
+        return reading
+    return Reading("read", fronts[0].work, notes=(*_origin(fronts[0]),), if_empty=reading)
+
+
+def _by_their_text(
+    candidates: list[Candidate], contents: Contents, assignment: Assignment
+) -> Reading:
     started = [candidate for candidate in candidates if candidate.started]
     if not started:
         return _without_work(candidates, contents, assignment)
+    # What `submit` packed is the module that `check` saw, whatever lies beside it.
+    inside = tuple(candidate.folder for candidate in started if candidate.is_packed)
+    started = [
+        c for c in started if c.is_packed or c.is_notebook or not c.file.path.startswith(inside)
+    ]
     modules = [candidate for candidate in started if not candidate.is_notebook]
     rivals = _distinct(modules or started)
     best = _latest([candidate for candidate in rivals if candidate.is_named] or rivals)
     if len(best) > 1:
         cause = f"{_names(rivals)} hold different solutions, and nothing says which one counts."
         return Reading("ambiguous", cause=cause)
-    (work,) = best
+    (chosen,) = best
     doubts = []
-    if others := [candidate for candidate in rivals if candidate is not work]:
-        doubts.append(f"{work.file.path} was graded, and not the other work in {_names(others)}.")
+    if others := [candidate for candidate in rivals if candidate is not chosen]:
+        doubts.append(f"{chosen.file.path} was graded, and not the other work in {_names(others)}.")
     for notebook in started:
-        if modules and notebook.is_notebook and (extra := notebook.started - work.started):
+        if modules and notebook.is_notebook and (extra := notebook.started - chosen.started):
             doubts.append(
                 f"{notebook.file.path} has work on {', '.join(sorted(extra))} that is not in "
-                f"{work.file.path}. Only the module was graded."
+                f"{chosen.file.path}. Only the module was graded."
             )
     doubts += contents.damaged[:5]
     if contents.packed_for and assignment.name not in contents.packed_for:
         doubts.append(_packed_for_another(contents))
-    return Reading("read", work.sources, notes=(*_origin(work), *doubts), doubts=tuple(doubts))
+    return Reading("read", chosen.work, notes=(*_origin(chosen), *doubts), doubts=tuple(doubts))
 
 
 def _chosen(candidates: list[Candidate], choice: str) -> Reading:
     for candidate in candidates:
         if candidate.file.path == choice:
-            return Reading("read", candidate.sources, notes=(f"Staff chose to grade {choice}.",))
+            return Reading("read", candidate.work, notes=(f"Staff chose to grade {choice}.",))
     cause = f"Staff chose {choice}, which is not among: {_names(candidates) or 'no files'}."
     return Reading("ambiguous", cause=cause)
 
@@ -86,21 +119,28 @@ def _distinct(candidates: list[Candidate]) -> list[Candidate]:
     """The candidates, less helpers, copies, and drafts whose work is all in another."""
     if len(candidates) == 1:
         return candidates
-    mains = [c for c in candidates if c.is_named or not any(o.imports(c) for o in candidates)]
+    mains = [c for c in candidates if not any(_is_helper(c, other) for other in candidates)]
     kept: list[Candidate] = []
     for candidate in sorted(
-        mains or candidates, key=lambda c: (-len(c.started), not c.is_named, -len(c.work))
+        mains or candidates, key=lambda c: (-len(c.started), not c.is_named, -len(c.code))
     ):
-        if not any(candidate.work <= other.work for other in kept):
+        if not any(candidate.code <= other.code for other in kept):
             kept.append(candidate)
     return kept
+
+
+def _is_helper(candidate: Candidate, other: Candidate) -> bool:
+    """A file of the assignment's name helps only another of that name, and not its own tests."""
+    if candidate.is_named and not (other.is_named and not candidate.uses(other)):
+        return False
+    return other.uses(candidate)
 
 
 def _latest(candidates: list[Candidate]) -> list[Candidate]:
     """The last upload, if all are uploads of one file."""
     if len({original_name(candidate.file.name) for candidate in candidates}) > 1:
         return candidates
-    last = max(candidate.file.upload for candidate in candidates)
+    last = max((candidate.file.upload for candidate in candidates), default=0)
     return [candidate for candidate in candidates if candidate.file.upload == last]
 
 
@@ -123,7 +163,7 @@ def _without_work(
     if stubs and not contents.damaged:
         causes += [f"{path} was not read." for path in contents.others if _DOCUMENT.search(path)]
         doubts = tuple(f"{stubs[0].file.path} is untouched, and {cause}" for cause in causes[:5])
-        return Reading("read", stubs[0].sources, doubts=doubts)
+        return Reading("read", stubs[0].work, doubts=doubts)
     if contents.packed_for - {assignment.name}:
         causes.append(_packed_for_another(contents))
     code = [each.path for each in contents.files if each.text.strip()]
@@ -144,7 +184,8 @@ def _origin(work: Candidate) -> list[str]:
             f"Line {line} of the joined cells is: {lines[line - 1].strip()[:200]}"
             for line in [int(match[1]) for match in broken if match][:5]
         ]
-    return [f"{work.file.path} was graded as {file}."] if work.file.name != file else []
+    is_renamed = work.file.name not in (file, "__init__.py") or not work.is_named
+    return [f"{work.file.path} was graded as {file}."] if is_renamed else []
 
 
 def _packed_for_another(contents: Contents) -> str:

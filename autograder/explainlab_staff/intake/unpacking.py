@@ -7,8 +7,8 @@ import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from explainlab.engine.work import MANIFEST
 from explainlab.files import decode_source
-from explainlab.submitting import MANIFEST
 from explainlab_staff.intake.listing import Item, list_tar, list_zip
 
 MOST_FILES = 2000
@@ -44,6 +44,9 @@ class File:
 @dataclass
 class Contents:
     files: list[File] = field(default_factory=list)
+    """The modules and notebooks."""
+    items: list[Item] = field(default_factory=list)
+    """Every file, for work to read as data."""
     damaged: list[str] = field(default_factory=list)
     """What is wrong with each file that might have held work."""
     others: list[str] = field(default_factory=list)
@@ -84,13 +87,15 @@ def _admit(items: Iterable[Item], contents: Contents) -> list[Item]:
 
 
 def _read(item: Item, contents: Contents, depth: int) -> None:
+    contents.items.append(item)
+    if item.is_hidden:
+        return
     is_manifest = item.path.rpartition("/")[2] == MANIFEST
     if not (is_manifest or is_readable(item.path)):
         contents.others.append(item.path)
         return
     try:
-        with item.open() as stream:
-            data = stream.read(min(item.size, MOST_MEGABYTES << 20) + 1)
+        data = replace(item, size=min(item.size, MOST_MEGABYTES << 20)).read()
         if is_manifest:
             _read_manifest(item, data, contents)
         elif data.startswith(b"PK\x03\x04") or (data and _ARCHIVE.search(item.path)):

@@ -51,14 +51,14 @@ class _TwoViews(Grader):
 
 def _reports(assignment: Assignment, reading: Reading, settings: Settings) -> tuple[Report, Report]:
     """The report that counts, and the one that is shown before grades are published."""
-    if reading.status != "read":
+    if reading.work is None:
         results = [unrun(e, "failed", "Nothing could be graded.") for e in assignment.exercises]
         report = make_report(assignment.name, results, [reading.cause])
         return report, report
     with _TwoViews(settings) as grader:
-        full = grader.grade(assignment, reading.sources)
+        full = grader.grade(assignment, reading.work)
         grader.is_public = True
-        return full, grader.grade(assignment, reading.sources)
+        return full, grader.grade(assignment, reading.work)
 
 
 def _complaint(result: ExerciseResult) -> str:
@@ -71,6 +71,7 @@ def _tell_staff(reading: Reading, report: Report) -> None:
     lines = [f"On this machine, student code can {what}." for what in missing_protections()]
     lines += filter(None, [reading.cause, *reading.doubts])
     lines += [f"{result.name} needs a look." for result in report.exercises if result.needs_review]
+    lines += [f"{name} is imported, and not installed." for name in report.missing_libraries]
     for line in lines:
         print(f"For staff: {printable(line)}")
 
@@ -87,6 +88,9 @@ def _main(autograder: Path, results: Path) -> None:
     )
     reading = read_submission(autograder / "submission", assignment)
     full, public = _reports(assignment, reading, settings)
+    if reading.in_view_of(full) is not reading:
+        reading = reading.in_view_of(full)
+        full, public = _reports(assignment, reading, settings)
     _tell_staff(reading, full)
     if faults := [result.name for result in full.exercises if result.score is None]:
         sys.exit(f"The grader itself failed on {', '.join(faults)}. `explainlab grade` says why.")

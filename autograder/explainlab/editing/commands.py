@@ -1,0 +1,176 @@
+"""What `%%save`, `reset` and `start` do to a module. Each keeps a backup, or writes nothing."""
+
+import ast
+import builtins
+import time
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from explainlab.course import Assignment, assignments
+from explainlab.editing import gap_after
+from explainlab.editing.merging import merge
+from explainlab.editing.proofs import Version
+from explainlab.engine.slicing import needed
+from explainlab.engine.statements import Statement, definitions, split, text_of
+from explainlab.engine.work import Work, read_template, read_work
+from explainlab.errors import ExplainlabError
+from explainlab.files import decode_source, source_encoding, unused_path, write_atomically
+from explainlab.state import STATE_FOLDER
+
+_SHOWING = {"print", "display", "help", "check", "explainlab"}
+
+
+@dataclass(frozen=True)
+class Saved:
+    names: list[str]
+    """The cell's functions and classes."""
+    left_out: list[int]
+    """Its lines that only try something out."""
+
+
+@dataclass(frozen=True)
+class ModuleFile:
+    folder: Path
+    assignment: Assignment
+    path: Path
+
+    def save(self, cell: str, in_kernel: Collection[str] = ()) -> Saved:
+        """Put a notebook's cell into the module. `in_kernel` are the notebook's own names."""
+        statements, lines = split(cell, "the cell"), cell.split("\n")
+        if errors := [statement.error for statement in statements if statement.error]:
+            raise ExplainlabError(f"Nothing was saved, because of a syntax error in {errors[0]}")
+        kept = [statement for statement in statements if not self._only_tries(statement)]
+        if not kept:
+            raise ExplainlabError("Nothing was saved: the cell defines nothing.")
+        busy = {line for each in kept for line in range(each.line, each.end_line + 1)}
+        left_out = [
+            each for each in statements if each.line not in busy and each.end_line not in busy
+        ]
+        for each in reversed(left_out):
+            del lines[each.line - 1 : each.end_line]
+        try:
+            borrowed = {name for each in kept for name in each.uses if name in in_kernel}
+            self._write(self._merged("\n".join(lines)), borrowed - vars(builtins).keys())
+        except ExplainlabError as error:
+            raise ExplainlabError(f"Nothing was saved. {error}") from None
+        return Saved(list(definitions(cell, "the cell")), [each.line for each in left_out])
+
+    def reset(self, exercise: str) -> Path | None:
+        """Put one stub back. Returns the backup, or None if the stub was there already."""
+        template, own = self._template, self._statements
+        statements = [
+            s for s in template if s.name == exercise or s.name not in self.assignment.names
+        ]
+        bound = {name for statement in own for name in statement.binds} - {exercise}
+        cell = self._stubs(needed(statements, [exercise]), bound)
+        last = next((s for s in reversed(own) if exercise in s.binds or s.imports_everything), None)
+        if last and text_of(last, self._source) == cell:
+            return None
+        try:
+            return self._write(self._merged(cell))
+        except ExplainlabError as error:
+            raise ExplainlabError(f"Nothing was changed. {error}") from None
+
+    def add_stubs(self) -> Path | None:
+        """Append the stubs that an import lacks. Returns the backup, if there were any."""
+        wanted = {statement.name for statement in self._template if statement.name}
+        if wanted <= {name for statement in self._statements for name in statement.binds}:
+            return None
+        if wanted <= self._before.names:
+            return None
+        if self._before.is_in_doubt:
+            raise ExplainlabError("One of its `import *` fails, and may hold your solutions.")
+        stubs = self._stubs(self._template, self._before.names)
+        return self._write(self._source + gap_after(self._source) + stubs)
+
+    @cached_property
+    def _bytes(self) -> bytes:
+        return self.path.read_bytes()
+
+    @cached_property
+    def _source(self) -> str:
+        return decode_source(self._bytes)
+
+    @cached_property
+    def _before(self) -> Version:
+        return Version(self.assignment, self._work(self._bytes))
+
+    @property
+    def _statements(self) -> tuple[Statement, ...]:
+        return split(self._source, self.path.name)
+
+    @property
+    def _template(self) -> tuple[Statement, ...]:
+        return split(read_template(self.assignment), self.assignment.template.name)
+
+    def _work(self, data: bytes) -> Work:
+        path = self.path.relative_to(self.folder).as_posix()
+        return read_work(self.folder, self.assignment, {path: data})
+
+    def _merged(self, cell: str) -> str:
+        own = {path.stem for path in self.folder.iterdir()} - assignments().keys()
+        return merge(self._source, cell, read_template(self.assignment), own)
+
+    def _only_tries(self, statement: Statement) -> bool:
+        """Whether a statement shows a value or calls an exercise, and sets nothing up."""
+        if not isinstance(statement.node, ast.Expr) or statement.is_text:
+            return False
+        calls = [node for node in statement.nodes if isinstance(node, ast.Call)]
+        called = (
+            ast.unparse(calls[0].func).partition(".")[0].partition("(")[0] if calls else "print"
+        )
+        return called in {*_SHOWING, self.assignment.name, *self.assignment.names}
+
+    def _stubs(self, statements: Iterable[Statement], bound: set[str]) -> str:
+        """The text of the template's statements, as far as they bind other names."""
+        missing = [statement for statement in statements if statement.binds - bound]
+        imports = "".join(_import_of(s, bound) for s in missing if s.kind == "import")
+        rest = [text_of(s, read_template(self.assignment)) for s in missing if s.kind != "import"]
+        return "\n\n".join(filter(None, [imports, *rest]))
+
+    def _write(self, source: str, needs: Collection[str] = ()) -> Path | None:
+        """Returns the backup, if anything changed. The module must then hold the names `needs`."""
+        data = _encoded(source, self._bytes)
+        after = Version(self.assignment, self._work(data))
+        if lacking := sorted(set(needs) - after.names):
+            raise ExplainlabError(
+                f"The cell uses {', '.join(lacking)} from the notebook, which {self.path.name} "
+                "does not have. Import or define it in this cell."
+            )
+        if source == self._source:
+            return None
+        after.require_no_worse_than(self._before)
+        if self.path.read_bytes() != self._bytes:
+            raise ExplainlabError(f"{self.path.name} was saved in the meantime. Try again.")
+        name = f"{self.assignment.name}-{time.strftime('%Y%m%d-%H%M%S')}.py"
+        backup = unused_path(self.folder / STATE_FOLDER / "backups" / name)
+        write_atomically(backup, self._bytes)
+        write_atomically(self.path.resolve(), data)
+        return backup
+
+
+def _encoded(source: str, old: bytes) -> bytes:
+    """`source` with the encoding and the line ends of the file as it was."""
+    encoding = source_encoding(old)
+    if "\r\n" in old.decode(encoding, "replace"):
+        source = source.replace("\n", "\r\n")
+    try:
+        return source.encode(encoding)
+    except UnicodeEncodeError as error:
+        if b"coding" not in b"".join(old.splitlines()[:2]):
+            return source.encode("utf-8", "backslashreplace")
+        raise ExplainlabError(
+            f"The module's coding line says {encoding}, which has no {source[error.start]!r}. "
+            "Remove that line, and save the file as UTF-8."
+        ) from None
+
+
+def _import_of(statement: Statement, bound: set[str]) -> str:
+    node = statement.node
+    assert isinstance(node, ast.Import | ast.ImportFrom)
+    names = [a for a in node.names if (a.asname or a.name.partition(".")[0]) not in bound]
+    if isinstance(node, ast.Import):
+        return ast.unparse(ast.Import(names)) + "\n"
+    return ast.unparse(ast.ImportFrom(node.module, names, node.level)) + "\n"

@@ -1,0 +1,117 @@
+"""Has a worker import a program, less the top-level statements that stall or end it."""
+
+import itertools
+from typing import Any
+
+from explainlab.engine.diagnoses import read_error
+from explainlab.engine.statements import split, steps_of
+from explainlab.engine.supervisor import Budget, GraderFaultError, Supervisor, WorkerLostError
+from explainlab.engine.trial import Place, Slip, Trial
+from explainlab.engine.workers import Workers
+from explainlab.files import decode_source
+
+_IMPORT_SECONDS = 60
+_PATIENCE = 6
+"""When top-level code has used this many statements' time, the rest of it is left out."""
+_LEAST_SECONDS = 0.2
+
+
+class Loading:
+    """One trial's way to a worker that is ready, and what had to be stepped over on it."""
+
+    def __init__(self, trial: Trial, workers: Workers) -> None:
+        self.slips: dict[Place, Slip] = {}
+        self._trial, self._workers = trial, workers
+        self._skip = set(trial.skip)
+        self._steps = {(m.file, step.line): step for m in trial.program.own for step in m.steps}
+        self._read = {module.file for module in trial.program.own}
+        self._spent: dict[Place, float] = {}
+        self._gave_up_at: float | None = None
+
+    def ready_worker(self) -> Supervisor:
+        while True:
+            try:
+                worker = self._workers.take(self._trial)
+            except Exception as error:
+                raise GraderFaultError(f"No worker could be started: {error}") from error
+            try:
+                if self._load(worker):
+                    return worker
+            except BaseException:
+                worker.end()
+                raise
+
+    def _load(self, worker: Supervisor) -> bool:
+        program = self._trial.program
+        worker.send("load", program, frozenset(self._skip))
+        current: Place | None = None
+        budget = Budget(_IMPORT_SECONDS)
+        try:
+            if "fault" in (reply := worker.receive(budget)):
+                raise GraderFaultError(f"The program could not be set up. {reply['fault']}")
+            for count in itertools.count():
+                if "loaded" in (reply := worker.receive(budget)):
+                    return True
+                if current:
+                    spent = 0 if self._steps[current].imports else budget.spent
+                    self._spent[current] = max(spent, self._spent.get(current, 0))
+                    if spent and self._is_weary():
+                        raise worker.lose("timeout")
+                # Each statement takes a few messages. Any more would be the student's own.
+                place = self._place(reply.get("step"))
+                if place is None or count > 20 * len(self._steps):
+                    break
+                current, budget = place, Budget(self._seconds(place))
+                if "raised" in reply:
+                    self._note_error(worker, place, reply["raised"])
+            raise worker.lose("garbled")
+        except WorkerLostError as loss:
+            if current is None:
+                raise GraderFaultError("A worker was lost before it ran any code.") from loss
+            worker.blame_machine("")
+            reason = "ended" if loss.reason == "garbled" else loss.reason
+            self.slips[current] = Slip(current, reason)
+            self._skip.add(current)
+            self._spent[current] = max(budget.spent, _LEAST_SECONDS)
+            if self._is_weary():
+                self._give_up()
+            return False
+
+    def _note_error(self, worker: Supervisor, place: Place, error: Any) -> None:
+        try:
+            raised = read_error(self._trial, worker, error)
+        except (KeyError, TypeError, ValueError):
+            raise worker.lose("garbled") from None
+        self.slips[place] = Slip(place, "raised", raised.library, raised.text)
+
+    def _place(self, step: Any) -> Place | None:
+        files = self._trial.program.files
+        match step:
+            case [str(file), int(line)] if file in files and (file, line) not in self._skip:
+                if file not in self._read:
+                    # No `import` statement names this module, so it was not compiled beforehand.
+                    self._read.add(file)
+                    steps = steps_of(split(decode_source(files[file]), file))
+                    self._steps |= {(file, each.line): each for each in steps}
+                return (file, line) if (file, line) in self._steps else None
+        return None
+
+    def _seconds(self, place: Place) -> float:
+        """A statement's time, which shrinks with each one above it that has stalled."""
+        if self._steps[place].imports:
+            return _IMPORT_SECONDS
+        stalled = sum(file == place[0] and line < place[1] for file, line in self._skip)
+        return max(self._trial.statement_seconds / (1 + stalled), _LEAST_SECONDS)
+
+    def _is_weary(self) -> bool:
+        allowed = _PATIENCE * self._trial.statement_seconds
+        return sum(self._spent.values()) > allowed + (self._gave_up_at or 0)
+
+    def _give_up(self) -> None:
+        """Leave out what has not run yet. Definitions and imports get one more chance."""
+        for place, step in self._steps.items():
+            is_spared = self._gave_up_at is None and (step.protects or step.imports)
+            if not (is_spared or place in self._spent):
+                self._skip.add(place)
+                self.slips.setdefault(place, Slip(place, "unreached"))
+        self._gave_up_at = sum(self._spent.values())
