@@ -1,7 +1,8 @@
-"""Grading a class: against Otter, at ten times the size, and within Gradescope's memory."""
+"""Grading a class: against Otter and the last release, at scale, and in Gradescope's memory."""
 
 import csv
 import json
+import os
 import shutil
 import sys
 import time
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
+from statistics import median
 
 from explainlab.course import Assignment, find_assignment
 from explainlab_staff import EDITION
@@ -19,6 +21,7 @@ from measuring import EXPLAINLAB, HAS_MEMORY, OTTER, BenchmarkError, Run, measur
 from plain_otter import plain_autograder
 
 _NAME = "interventions"
+_RELEASED = "4833209"
 _GRADESCOPE_MEGABYTES = 768
 _STUB = Variant(name="not started", body="raise NotImplementedError")
 
@@ -27,8 +30,7 @@ def throughput(bench: Bench) -> Iterator[Figure]:
     assignment = find_assignment(_NAME)
     modules = _write_class(bench.folder / "class", assignment, bench.class_size)
     seconds = _grade(bench, bench.folder / "class").seconds / len(modules)
-    with (bench.folder / "class-grades" / "grades.csv").open(encoding="utf-8-sig") as file:
-        scores = {row["student_id"]: float(row["score"]) for row in csv.DictReader(file)}
+    scores = _scores(bench.folder / "class-grades")
     sample = modules[: bench.otter_sample]
     ours, plain = _autograder(bench, _NAME), plain_autograder(bench.folder / "plain", assignment)
     full = sum(exercise.points for exercise in assignment.exercises)
@@ -48,6 +50,28 @@ def throughput(bench: Bench) -> Iterator[Figure]:
             goal=30,
             at_least=True,
         )
+
+
+def released(bench: Bench) -> Iterator[Figure]:
+    """The same class, graded in turns by this checkout and by the last release."""
+    old, folder = bench.folder / "released", bench.folder / "class"
+    root = Path(__file__).resolve().parents[1]
+    measure(["git", "archive", "--output", f"{old}.zip", _RELEASED], root)
+    shutil.unpack_archive(f"{old}.zip", old)
+    _write_class(folder, find_assignment(_NAME), bench.class_size)
+    times: dict[Path, list[float]] = {root: [], old: []}
+    scores = []
+    for turn in range(bench.repeats):
+        for tree, seconds in times.items():
+            paths = os.pathsep.join(str(tree / part) for part in ("autograder", "assignments"))
+            out = bench.folder / f"{tree.name}-{turn}"
+            command = [*EXPLAINLAB, "grade", _NAME, folder, "--out", out, "--jobs", bench.jobs]
+            seconds.append(measure(command, bench.folder, variables={"PYTHONPATH": paths}).seconds)
+            scores.append(_scores(out))
+    now, before = map(median, times.values())
+    moved = sum(score != scores[1][student] for student, score in scores[0].items())
+    detail = f"{now:.3g} s / {before:.3g} s; {moved} of {bench.class_size} scores differ"
+    yield Figure(f"time for a class, over release {_RELEASED}", detail, now / before, 1.15)
 
 
 def scale(bench: Bench) -> Iterator[Figure]:
@@ -114,6 +138,11 @@ def _write_class(folder: Path, assignment: Assignment, size: int) -> list[Path]:
 def _grade(bench: Bench, folder: Path, sample_every: float | None = None) -> Run:
     options = ["--out", f"{folder}-grades", "--jobs", str(bench.jobs)]
     return measure([*EXPLAINLAB, "grade", _NAME, folder, *options], bench.folder, sample_every)
+
+
+def _scores(out: Path) -> dict[str, float]:
+    with (out / "grades.csv").open(encoding="utf-8-sig") as file:
+        return {row["student_id"]: float(row["score"]) for row in csv.DictReader(file)}
 
 
 def _autograder(bench: Bench, name: str) -> Path:

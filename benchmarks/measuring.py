@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,7 +36,12 @@ class Run:
     """The same, plus the pages of mapped files that were in use then."""
 
 
-def measure(command: Command, folder: Path, sample_every: float | None = None) -> Run:
+def measure(
+    command: Command,
+    folder: Path,
+    sample_every: float | None = None,
+    variables: Mapping[str, str] = {},
+) -> Run:
     """Run in `folder`. With `sample_every`, look at the memory once in so many seconds."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         began, peak, mapped, mapped_at = time.perf_counter(), 0, 0, 0
@@ -46,7 +51,7 @@ def measure(command: Command, folder: Path, sample_every: float | None = None) -
             stdout=output,
             stderr=errors,
             cwd=folder,
-            env=os.environ | ONE_THREAD,
+            env={**os.environ, **ONE_THREAD, **variables},
         )
         while sample_every and HAS_MEMORY and process.poll() is None:
             with suppress(psutil.Error):

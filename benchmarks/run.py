@@ -36,9 +36,9 @@ def pyvene(bench: Bench) -> Iterator[Figure]:
 
 
 AGAINST_TORCH = [waiting.cold, waiting.checks, waiting.warm, waiting.equality]
+CLASSES = [classes.throughput, classes.released, classes.scale, classes.memory]
 PARTS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
-    part.__name__: part
-    for part in [*AGAINST_TORCH, classes.throughput, classes.scale, classes.memory, pyvene]
+    part.__name__: part for part in [*AGAINST_TORCH, *CLASSES, pyvene]
 }
 
 

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from textwrap import dedent
+from textwrap import dedent, indent
 
 from explainlab.course import find_assignment
 from explainlab.editing import put_definition
@@ -25,6 +25,11 @@ def with_body(exercise, body, source=SOLVED):
 
 def with_definition(exercise, text, source=SOLVED):
     return put_definition(source, exercise, dedent(text).lstrip("\n"))
+
+
+def only_concepts(body):
+    """The template, in which the quickest exercise has been written."""
+    return with_definition("concepts", f"def concepts():\n{indent(body, '    ')}\n", TEMPLATE)
 
 
 def with_mistake(exercise, name, source=SOLVED):

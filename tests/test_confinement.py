@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from drafts import INTERVENTIONS, with_body
+from drafts import INTERVENTIONS, TEMPLATE, with_body
 from explainlab.engine import confinement
 from explainlab.engine.grader import Grader
 from explainlab_staff import EDITION
@@ -18,18 +18,28 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.fixture(scope="module")
-def attempt():
-    """Runs some code as a student's, and gives what it raised or left in `found`."""
+def grader():
     with pytest.MonkeyPatch.context() as patch, Grader() as grader:
         patch.setenv("COURSE_TOKEN", "sample-token")
+        yield grader
 
-        def attempt(code):
-            body = f"import os, socket, subprocess\nfound = None\n{code}\nraise KeyError(found)"
-            sources = {"interventions": with_body("concepts", body)}
-            return grader.grade(INTERVENTIONS, sources, ["concepts"]).exercises[0].message
 
-        attempt("")
-        yield attempt
+@pytest.fixture(params=["shortcut", "whole module"])
+def attempt(grader, request):
+    """Runs some code as a student's, and gives what it raised or left in `found`."""
+    is_whole = request.param == "whole module"
+
+    def attempt(code):
+        # The shortcut leaves the set-up out, and so never gets as far as the code.
+        ready = "os.environ['READY']\n" * is_whole
+        body = f"import os, socket, subprocess\n{ready}found = None\n{code}\nraise KeyError(found)"
+        source = with_body("concepts", body) + "import os\nos.environ['READY'] = ''" * is_whole
+        grading = grader.begin(INTERVENTIONS, {"interventions": source})
+        message = grading.result("concepts").message
+        assert grading.attempts["concepts"].trial.program.is_whole == is_whole
+        return message
+
+    return attempt
 
 
 def test_the_scratch_folder_is_writable_and_holds_only_the_work(attempt):
@@ -106,6 +116,23 @@ def test_there_is_no_network(attempt, tmp_path, kind):
             server.listen()
         code = f"socket.socket({int(family)}, {int(style)}).connect({server.getsockname()!r})"
         assert "PermissionError" in attempt(code)
+
+
+def test_a_pair_of_sockets_reaches_no_other(attempt, tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:
+        server.bind(address := str(tmp_path / "s"))
+        for kind in ("SOCK_STREAM", "SOCK_DGRAM"):
+            pair = f"pair = socket.socketpair(type=socket.{kind})"
+            assert "KeyError" not in attempt(f"{pair}\npair[0].sendto(b'x', {address!r})")
+            assert "PermissionError" in attempt(f"{pair}\npair[0].connect({address!r})")
+        with pytest.raises(BlockingIOError):
+            server.recv(1, socket.MSG_DONTWAIT)
+
+
+def test_top_level_code_is_confined_too(grader):
+    source = f"{TEMPLATE}\nprint(open({str(EDITION.reference / 'iia.py')!r}).read())"
+    (note,) = grader.grade(INTERVENTIONS, {"interventions": source}).notes
+    assert "raised PermissionError" in note
 
 
 def test_no_other_process_can_be_signalled(attempt):

@@ -19,6 +19,10 @@ def run_causal_model(model, inputs, interventions=None):
             values[name] = equation(values)
     return values
 """
+MISTAKE = SOLUTION.replace("if name not in values:", "print('working on', name)\n        if True:")
+CRASH = SOLUTION.replace("return values", "mine = 6 * 7\n    return values['absent']")
+CHECK = 'check("interventions.run_causal_model")'
+REPLAY = 'explainlab.replay("interventions.run_causal_model")'
 PATIENCE = 240_000
 
 
@@ -45,9 +49,9 @@ def lab(tmp_path):
             server.terminate()
 
 
-def test_filling_in_an_exercise_makes_its_check_pass(browser, lab, tmp_path):
+def test_from_a_stub_through_a_replayed_failure_to_a_pass(browser, lab, tmp_path):
     workspace, address = lab
-    page = browser.new_page(viewport={"width": 1100, "height": 900})
+    page = browser.new_page(viewport={"width": 1100, "height": 1400})
     page.set_default_timeout(PATIENCE)
     page.goto(address)
     page.get_by_text("| Idle").wait_for()
@@ -68,12 +72,35 @@ def test_filling_in_an_exercise_makes_its_check_pass(browser, lab, tmp_path):
     command("notebook:run-cell")
     page.get_by_text("not started, 0 / 2").wait_for()
 
-    command("notebook:insert-cell-above")
-    page.locator(".jp-Cell.jp-mod-active .cm-content").click()
-    page.keyboard.insert_text(SOLUTION)
-    page.keyboard.press("Shift+Enter")
-    page.get_by_text("Saved run_causal_model in interventions.py").wait_for()
-    page.keyboard.press("Shift+Enter")
-    page.get_by_text("passed, 2 / 2").wait_for()
+    def run(code, shows):
+        """Types a new cell and runs it. Gives its output, once that shows some text."""
+        command("notebook:insert-cell-below")
+        page.locator(".jp-Cell.jp-mod-active .cm-content").click()
+        page.keyboard.insert_text(code)
+        page.keyboard.press("Control+Enter")
+        output = page.locator(".jp-Cell.jp-mod-active .jp-OutputArea")
+        output.get_by_text(shows).first.wait_for()
+        return output.inner_text()
+
+    run(MISTAKE, "Saved run_causal_model in interventions.py")
+    told = run(CHECK, "failed, ")
+    assert "run_causal_model(model, inputs, interventions)" in told
+    assert "{'S1': [20, 0]}" in told
+    assert "working on S1" in told
+    assert REPLAY in told
+    assert run(REPLAY, "Replayed").count("working on S1") == 1
+    page.screenshot(path=tmp_path / "replayed.png")
+
+    run(CRASH, "Saved run_causal_model")
+    assert "return values['absent']" in run(REPLAY, "Replayed")
+    run("%debug", "ipdb>")
+    for line, shows in [("mine + 100", "142"), ("q", "ipdb>")]:
+        page.locator(".jp-Stdin-input").fill(line)
+        page.keyboard.press("Enter")
+        page.get_by_text(shows).first.wait_for()
+    page.screenshot(path=tmp_path / "debugged.png")
+
+    run(SOLUTION, "Saved run_causal_model")
+    run(CHECK, "passed, 2 / 2")
     page.screenshot(path=tmp_path / "passed.png")
     assert "if name not in values:" in (workspace / "interventions.py").read_text(encoding="utf-8")

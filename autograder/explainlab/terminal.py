@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from textwrap import wrap
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
 from explainlab.report import ExerciseResult, Report, Status, format_score
@@ -47,12 +47,18 @@ def show_result(
         score = f"{result.status}  {score}"
     gap = " " * max(1, _WIDTH - 2 - len(target) - len(score))
     console.print(mark(result.status, console), Text.assemble((target, "bold"), gap, score))
-    lines = [result.message] if result.message and result.status != "not started" else []
+    message = printable(result.message) if result.status != "not started" else ""
+    for line in message.splitlines():
+        # A long value goes on beneath its own start, and not beneath its label.
+        margin = re.match(r" +(\S+( call)?  +)?|", line)
+        hang = " " * (2 + min(len(margin[0] if margin else ""), console.width // 2))
+        parts = wrap(line, console.width, initial_indent="  ", subsequent_indent=hang)
+        console.print("\n".join(parts), soft_wrap=True)
     if result.status in ("failed", "timeout") and flags is not None:
-        lines += [f"Step into it: explainlab check {target} --debug{flags}"] * bool(result.call)
-        lines.append(f"More help: explainlab hint {target}")
-    for line in lines:
-        console.print(Padding(Text(printable(line)), (0, 0, 0, 2), expand=False))
+        if result.call:
+            command = printable(f"explainlab check {target} --debug{flags}")
+            console.print(f"  Step into it: {command}", soft_wrap=True)
+        console.print(f"  More help: explainlab hint {target}", soft_wrap=True)
 
 
 def show_notes(console: Console, notes: Iterable[str]) -> None:

@@ -60,7 +60,9 @@ class Analysis:
         if node is None or statement.is_script:
             return Effects(writes=binds, replaces=binds)
         nodes = list(_run_at_import(node))
-        reads = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+        reads = {
+            n.id for n in nodes if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Store)
+        }
         reads |= binds if isinstance(node, ast.AugAssign) else set()
         writes = {*binds, EVERYTHING} if statement.imports_everything else set(binds)
         if self._acts(statement, nodes):

@@ -85,7 +85,7 @@ def scored(
         status="timeout" if verdict.has("timeout") else "failed" if failed else "passed",
         message="\n".join(lines + _timeout_line(verdict, first)),
         cause=first.problem if first else "",
-        call="\n".join(_call_lines(first.calls)) if first and is_shown(failed[0]) else "",
+        call=table(_call_rows(first.calls)) if first and is_shown(failed[0]) else "",
         borrowed=tuple(borrowed),
         checks=tuple(
             CheckResult(
@@ -115,8 +115,7 @@ def describe(failure: Failure, files: Mapping[str, bytes] | None) -> str:
     values = [("expected", failure.expected), ("got", failure.got)]
     if len(calls) == 1 and calls[0].results and calls[0].results[0] != failure.got:
         values.insert(0, ("returned", calls[0].results[0]))
-    rows = [*_call_lines(calls), *(_row(label, value) for label, value in values if value)]
-    lines = [failure.problem, indent("\n".join(rows), "  ")]
+    lines = [failure.problem, indent(table([*_call_rows(calls), *values]), "  ")]
     for file, line in failure.frames:
         lines.append(f"  {file}, line {line}")
         source = decode_source((files or {}).get(file, b"")).split("\n")
@@ -131,23 +130,27 @@ def describe(failure: Failure, files: Mapping[str, bytes] | None) -> str:
     return "\n".join(line for line in lines if line)
 
 
-def _call_lines(calls: Sequence[Call]) -> list[str]:
+def table(rows: Sequence[tuple[str, str]]) -> str:
+    """Labels and their values in two columns, less the rows without a value."""
+    width = max([8, *(len(label) for label, value in rows if value)]) + 2
+    return "\n".join(
+        label.ljust(width) + indent(value, " " * width).lstrip() for label, value in rows if value
+    )
+
+
+def _call_rows(calls: Sequence[Call]) -> list[tuple[str, str]]:
     """The first call with its arguments, and what sets apart any others that may be meant."""
     if not calls:
         return []
     first = calls[0]
-    lines = [_row("call", first.text), *(_row(*argument) for argument in first.arguments)]
-    others = {(c.text, tuple(a for a in c.arguments if a not in first.arguments)): c for c in calls}
-    others.pop((first.text, ()))
-    for text, arguments in list(others)[: _MOST_CALLS - 1]:
-        lines += [_row("or call", text), *(_row(*argument) for argument in arguments)]
-    if len(others) >= _MOST_CALLS:
-        lines.append(_row("or", "a later call of this check"))
-    return lines
-
-
-def _row(label: str, value: str) -> str:
-    return f"{label:9} {indent(value, ' ' * 10).lstrip()}"
+    rows = [("call", first.text), *first.arguments]
+    differences = [
+        (c.text, tuple(a for a in c.arguments if a not in first.arguments)) for c in calls
+    ]
+    _, *others = dict.fromkeys(differences)
+    for text, arguments in others[: _MOST_CALLS - 1]:
+        rows += [("or call", text), *arguments]
+    return rows + [("or", "a later call of this check")] * (len(others) >= _MOST_CALLS)
 
 
 def _timeout_line(verdict: Verdict, first: Failure | None) -> list[str]:

@@ -86,7 +86,8 @@ def _brief(value: Any, depth: int) -> str:
         )
         return f"{opening}{joined(map(inner, value), len(value))}{closing}"
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = _fields(value)
+        defaults = {each.name: each.default for each in dataclasses.fields(value)}
+        fields = [(name, item) for name, item in _fields(value) if not _is(item, defaults[name])]
         entries = (f"{name}={inner(item)}" for name, item in fields)
         return f"{type(value).__name__}({joined(entries, len(fields))})"
     if inspect.isfunction(value) or isinstance(value, type):
@@ -113,6 +114,10 @@ def _nested(values: Any) -> str:
 
 def _fields(value: Any) -> list[tuple[str, Any]]:
     return [(each.name, getattr(value, each.name)) for each in dataclasses.fields(value)]
+
+
+def _is(value: Any, default: Any) -> bool:
+    return isinstance(value, int | str | None) and value == default
 
 
 def _by_type(value: Any) -> str:

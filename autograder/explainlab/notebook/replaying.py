@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from explainlab.course import find_exercise
+from explainlab.engine.feedback import table
 from explainlab.engine.grader import warm_grader
 from explainlab.engine.reenacting import Finished, Scene
 from explainlab.engine.watching import Invocation
@@ -69,8 +70,7 @@ def replay(target: str, workspace: str | os.PathLike[str] = ".") -> Replay:
     made.expected, made.got = pickle.loads(scene.evidence.values) or (None, made.result)
     values = {"expected": made.expected, "got": made.got}
     rows += [(name, brief(value)) for name, value in values.items() if value is not None]
-    lines = [f"{name:9} {value}" for name, value in rows]
-    lines.append("Keep this in a variable for its .args, .kwargs, .expected and .got.")
+    lines = [table(rows), "Keep this in a variable for its .args, .kwargs, .expected and .got."]
     if made.error:
         lines.append("Run %debug in the next cell to look around where the error was raised.")
     made._card = Card(f"Replayed {target}", "\n".join(lines))

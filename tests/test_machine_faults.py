@@ -1,0 +1,119 @@
+"""A fault of the machine is tried again or flagged. It is never a score, and never kept."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from classes import MODULE, rows_in, run_grade, write
+from drafts import INTERVENTIONS, not_passed, only_concepts
+from explainlab.engine.grader import Grader, Settings
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses signals and limits")
+
+KEY = 'return {1: "B", 2: "D", 3: "C"}'
+
+
+def answering(body, above=""):
+    return {"interventions": f"{only_concepts(body)}\n{above}"}
+
+
+@pytest.fixture(scope="module")
+def grader():
+    with Grader(Settings(for_class=True)) as grader:
+        yield grader
+
+
+def test_a_worker_that_is_killed_once_costs_nothing(grader):
+    grader.grade(INTERVENTIONS, answering(KEY))
+    (server,), killed = psutil.Process(grader._judge._process.pid).children(), []
+
+    def kill_the_worker_that_waits():
+        while not killed:
+            for worker in server.children():
+                with suppress(psutil.Error):
+                    if Path(worker.cwd(), "waiting").exists():
+                        killed.append(worker.terminate())
+            time.sleep(0.01)
+
+    threading.Thread(target=kill_the_worker_that_waits, daemon=True).start()
+    body = f"import time\nopen('waiting', 'w').close()\ntime.sleep(0.3)\n{KEY}"
+    assert grader.grade(INTERVENTIONS, answering(body), ["concepts"]).passed
+    assert killed
+
+
+@pytest.mark.parametrize(
+    ("sources", "name"),
+    [
+        (answering(f"import os\nos.kill(os.getpid(), {signal.SIGTERM:d})"), "SIGTERM"),
+        (answering("return KEY", "import os\nKEY = os.kill(os.getpid(), 9)"), "SIGKILL"),
+    ],
+)
+def test_a_worker_that_is_killed_every_time_is_a_fault(grader, sources, name):
+    report = grader.grade(INTERVENTIONS, sources, ["concepts"])
+    assert (not_passed(report), report.is_final) == ({"concepts": "grader fault"}, False)
+    assert f"killed by {name}" in report.exercises[0].staff_detail
+
+
+def test_a_claim_of_a_full_disk_is_not_taken_on_trust(grader):
+    sources = answering("raise OSError(28, 'No space left on device')")
+    assert grader.grade(INTERVENTIONS, sources, ["concepts"]).score == 0
+
+
+def graded_under(prefix, tmp_path, sources):
+    """The row after a run whose command begins with `prefix`, and after one on a sound machine."""
+    folder, out = write(tmp_path / "class", {"ann.py": sources["interventions"]}), tmp_path / "out"
+    command = [sys.executable, "-m", "explainlab", "grade", "interventions", folder, "--out", out]
+    subprocess.run([*prefix, *command], check=True, capture_output=True)
+    return rows_in(out)["ann"], run_grade(folder, out)["ann"]
+
+
+def test_a_full_disk_is_a_fault_until_it_is_mended(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    script = 'mount -t tmpfs -o size=1m none "$0" && TMPDIR="$0" exec "$@"'
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, disk]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"], check=False).returncode:
+        pytest.skip("needs a mount namespace, for a small disk")
+    body = f"torch.save(torch.ones(10**6), 'big.pt')\n{KEY}"
+    before, after = graded_under(prefix, tmp_path, answering(body))
+    assert (before["status"], before["score"], after["score"]) == ("grader fault", "", "3")
+    assert "is full" in before["note"]
+
+
+def test_too_little_memory_is_a_fault_until_it_is_mended(tmp_path, grader):
+    grader.grade(INTERVENTIONS, answering(KEY))
+    family = psutil.Process(grader._judge._process.pid).children()
+    kilobytes = max(each.memory_info().vms for each in family) // 1024 + 500_000
+    prefix = [
+        "sh",
+        "-c",
+        f'MALLOC_ARENA_MAX=1; export MALLOC_ARENA_MAX; ulimit -v {kilobytes}; exec "$0" "$@"',
+    ]
+    before, after = graded_under(prefix, tmp_path, answering(f"torch.empty(2 * 10**8)\n{KEY}"))
+    assert (before["status"], before["score"], after["score"]) == ("grader fault", "", "3")
+    assert "`ulimit -v` allows" in before["note"]
+
+
+def test_a_missing_library_is_named_to_all_and_its_result_is_not_kept(classroom):
+    files = {
+        "ann": {MODULE: answering("return einopz.KEY", "import einopz")["interventions"]},
+        "bo": {MODULE: answering("from einopz import KEY\nreturn KEY")["interventions"]},
+        "cy": {MODULE: answering(KEY, "import einopz")["interventions"]},
+    }
+    kept = set((classroom.out / ".explainlab" / "results").iterdir())
+    rows = classroom.grade(files)
+    assert [row["score"] for row in rows.values()] == ["0", "0", "3"]
+    assert ["needs einopz" in row["note"] for row in rows.values()] == [True, True, False]
+    for student in files:
+        assert "needs einopz" in (classroom.out / "feedback" / f"{student}.html").read_text("utf-8")
+    page = (classroom.out / "index.html").read_text("utf-8")
+    section = page.partition('id="libraries"')[2].partition("</section>")[0]
+    assert all(word in section for word in ["einopz", ">ann<", ">bo<", ">cy<"])
+    assert set((classroom.out / ".explainlab" / "results").iterdir()) == kept
