@@ -121,8 +121,8 @@ def imported(module):
         (["K = 1\nK = K + 1\ndef concepts():\n    return K"], 2),
         (["K = {}\nK[1] = 'B'\ndef concepts(): return K"], {1: "B"}),
         (["LOW, HIGH = 0, 10\ndef concepts():\n    return LOW, HIGH", "HIGH = 99"], (0, 99)),
-        (["class Box:\n    pass", "def of(box: Box):\n    return 5\ndef concepts(): return of(0)"], 5),
-        (["def wrap(f):\n    return lambda: 6", "@wrap\ndef probe_r2(): pass\nconcepts = probe_r2"], 6),
+        (["class Box:\n    pass", "def concepts(box: Box = 0):\n    return 5"], 5),
+        (["def wrap(f):\n    return lambda: 6", "@wrap\ndef concepts(): pass"], 6),
         (["from __future__ import annotations\ndef concepts() -> Later:\n    return 7"], 7),
         (["K = 1\nif __name__ == '__main__':\n    K = 3", "K = 2\ndef concepts(): return K"], 2),
     ],
@@ -148,6 +148,14 @@ def test_a_cell_takes_the_stubs_place_with_its_comments_and_saves_again_unchange
     assert "How well a linear probe" in imported(module)["probe_r2"].__doc__
     module().save(cell)
     assert text(module) == once
+
+
+def test_lines_that_try_a_function_on_the_notebooks_variables_are_left_out(module):
+    cell = "def concepts():\n    return KEY\nKEY = [1]\nout = concepts()[row]\nassert out"
+    assert module(TEMPLATE).save(cell, in_kernel={"row"}).left_out == [4, 5]
+    with pytest.raises(ExplainlabError, match="uses row from the notebook"):
+        module().save(f"{cell}\nKEY.append(row)", in_kernel={"row"})
+    assert imported(module)["concepts"]() == [1]
 
 
 def test_a_cells_own_docstring_counts_and_a_stubs_stays_on_methods_too():

@@ -81,6 +81,12 @@ def test_of_a_list_of_results_the_wrong_one_is_shown():
     assert "degrees   -20\n  expected  1\n  got       0.6875" in result.message
 
 
+def test_of_calls_with_equal_results_the_one_that_was_judged_is_shown():
+    result = result_of(with_body("interchange", "return network(base)"), "interchange")
+    assert "start=2" in result.call
+    assert "or call" not in result.call
+
+
 def test_a_check_that_does_not_say_which_call_it_means_shows_each():
     result = result_of(with_mistake("read_activation", "no finally"), "read_activation")
     assert "1=Tanh()" in result.call.partition("or call")[0]

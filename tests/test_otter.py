@@ -68,7 +68,9 @@ class Touch:
 def partly_wrong():
     source = with_definition("run_causal_model", SLOPPY)
     source = source.replace("probe = Linear", "sloppy = probe = Linear")
-    return with_body("concepts", 'return {1: "B", 2: "A", 3: "C"}', source)
+    # Only the whole module, beside its data file, gets as far as the one wrong answer.
+    source = with_body("concepts", 'return dict(enumerate(open("key").read(), 1))', source)
+    return {"interventions.py": f"{source}import os\nos.chdir('data')\n", "data/key": "BAC"}
 
 
 def tampering(alarm):
@@ -97,7 +99,7 @@ def course(tmp_path_factory):
     for student, files in {
         "perfect": {"interventions.py": SOLVED},
         "untouched": {"interventions.py": TEMPLATE},
-        "wrong": {"interventions.py": partly_wrong()},
+        "wrong": partly_wrong(),
         "looping": {"interventions.py": LOOPING},
         "tampering": tampering(folder / "alarm"),
     }.items():

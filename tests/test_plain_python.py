@@ -59,6 +59,7 @@ SHAPES = {
             "pickle.loads(pickle.dumps(Key())).text", "import pickle\nclass Key: text = 'BDC'"
         )
     },
+    "arguments": {MODULE: spelt("sys.argv[1:] or 'BDC'", "import sys")},
     "event loop": {
         MODULE: spelt("asyncio.run(asyncio.sleep(0, 'BDC'))", "import asyncio"),
     },
@@ -216,6 +217,10 @@ WORKSPACES = {
         "venv/__init__.py": "",
         "venv/key.py": "KEY = 'BDC'",
     },
+    "archive": {
+        MODULE: f"{TEMPLATE}\nimport sys\nsys.path.append('tools.zip')\nfrom tools import concepts",
+        "tools.zip": zipped({"tools.py": answering(KEY)}),
+    },
     "named data": {MODULE: spelt("open('data/.key').read()"), "data/.key": "BDC"},
     "unnamed data": {MODULE: spelt("open(chr(107)).read()"), "k": "BDC"},
 }
@@ -250,7 +255,9 @@ def test_every_route_reads_a_workspace_alike(handed_in, grade, name):
             "",
         ]
     with zipfile.ZipFile(folder / f"{name} packed.zip") as archive:
-        assert all(archive.read(file) == text.encode() for file, text in WORKSPACES[name].items())
+        assert all(
+            archive.read(file) == (folder / name / file).read_bytes() for file in WORKSPACES[name]
+        )
         assert ("diary.txt" in archive.namelist()) == (name == "unnamed data")
 
 

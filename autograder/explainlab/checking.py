@@ -123,7 +123,9 @@ class Checker:
     def watch(self, selections: Sequence[Selection]) -> None:
         """Check, and check again whatever a save changes, until interrupted."""
         seen: dict[str, Work] = {}
-        for _ in self._saves():
+        for saves in self._saves():
+            if seen and not saves:
+                continue
             changed: list[Selection] = []
             for assignment, names in selections:
                 work, before = read_work(self.folder, assignment), seen.get(assignment.name)

@@ -142,7 +142,7 @@ def submit(
     folder: Workspace = Path(),
     out: Annotated[Path | None, typer.Option(metavar="ZIP", help="Where to write it.")] = None,
 ) -> None:
-    """Write the zip to hand in, and show its public score."""
+    """Zip the module and the files that it needs, up to 10 MB, and show its public score."""
     from explainlab.course import find_assignment
     from explainlab.submitting import hand_in
 

@@ -27,6 +27,12 @@ def printable(text: str) -> str:
     return _CONTROLS.sub("?", text)
 
 
+def margin_of(line: str) -> int:
+    """The column at which a long line of a message goes on: beneath its value, not its label."""
+    start = re.match(r" *\w+( call)?  +| *", line)
+    return min(len(start[0]), 24) if start else 0
+
+
 def make_console(stderr: bool = False) -> Console:
     """A console on which any text is only text."""
     return Console(stderr=stderr, highlight=False, markup=False, emoji=False)
@@ -49,9 +55,7 @@ def show_result(
     console.print(mark(result.status, console), Text.assemble((target, "bold"), gap, score))
     message = printable(result.message) if result.status != "not started" else ""
     for line in message.splitlines():
-        # A long value goes on beneath its own start, and not beneath its label.
-        margin = re.match(r" +(\S+( call)?  +)?|", line)
-        hang = " " * (2 + min(len(margin[0] if margin else ""), console.width // 2))
+        hang = " " * (2 + margin_of(line))
         parts = wrap(line, console.width, initial_indent="  ", subsequent_indent=hang)
         console.print("\n".join(parts), soft_wrap=True)
     if result.status in ("failed", "timeout") and flags is not None:

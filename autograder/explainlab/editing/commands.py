@@ -3,7 +3,7 @@
 import ast
 import builtins
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,7 +41,7 @@ class ModuleFile:
         statements, lines = split(cell, "the cell"), cell.split("\n")
         if errors := [statement.error for statement in statements if statement.error]:
             raise ExplainlabError(f"Nothing was saved, because of a syntax error in {errors[0]}")
-        kept = [statement for statement in statements if not self._only_tries(statement)]
+        kept = list(self._without_try_outs(statements, in_kernel))
         if not kept:
             raise ExplainlabError("Nothing was saved: the cell defines nothing.")
         busy = {line for each in kept for line in range(each.line, each.end_line + 1)}
@@ -112,6 +112,23 @@ class ModuleFile:
     def _merged(self, cell: str) -> str:
         own = {path.stem for path in self.folder.iterdir()} - assignments().keys()
         return merge(self._source, cell, read_template(self.assignment), own)
+
+    def _without_try_outs(
+        self, cell: Sequence[Statement], in_kernel: Collection[str]
+    ) -> Iterator[Statement]:
+        """Work on the notebook's variables that nothing else uses is a try-out too."""
+        everything = [*self._statements, *cell]
+        bound = {name for statement in everything for name in statement.binds}
+        own = {name for s in everything if s.kind != "import" for name in s.binds}
+        used = {name for s in everything if s.name or s not in cell for name in s.uses | s.binds}
+        lasting = (used & own) - set(self.assignment.names)
+        foreign = set(in_kernel) - bound - vars(builtins).keys()
+        for statement in cell:
+            is_idle = statement.kind == "other" and not (statement.binds | statement.uses) & lasting
+            if is_idle and any(name not in self._before.names for name in statement.uses & foreign):
+                foreign |= statement.binds
+            elif not self._only_tries(statement):
+                yield statement
 
     def _only_tries(self, statement: Statement) -> bool:
         """Whether a statement shows a value or calls an exercise, and sets nothing up."""

@@ -24,6 +24,7 @@ _MOST_CALLS = 32
 class _Run:
     probe: Probe
     calls: tuple[Call, ...]
+    value: Any
 
 
 class ProbeRunner:
@@ -54,12 +55,13 @@ class ProbeRunner:
         worker = self._ready_worker()
         worker.send("probe", sent, self._trial.exercise)
         calls: tuple[Call, ...] = ()
+        value = None
         try:
             reply = worker.receive(self.budget)
             try:
                 calls = tuple(_call(**each) for each in reply["calls"][:_MOST_CALLS])
                 if "error" not in reply:
-                    return wire.decode(reply["value"])
+                    return (value := wire.decode(reply["value"]))
                 error_seen = diagnoses.read_error(self._trial, worker, reply["error"])
             except Exception:
                 raise worker.lose("garbled") from None
@@ -71,7 +73,7 @@ class ProbeRunner:
             with suppress(Exception):
                 calls = (_call(**json.loads(loss.journal[0]), output=loss.journal[1]),)
         finally:
-            self._runs.append(_Run(sent, calls))
+            self._runs.append(_Run(sent, calls, value))
         if failure.kind == "crashed":
             worker.end()
         raise CheckFailed(failure)
@@ -98,6 +100,7 @@ class ProbeRunner:
                 break
             got = brief(compared.got)
             if found := tuple(call for call in calls if got in call.results):
+                found = _by_identity(found, self._runs[index].value, compared.got)
                 return self._about(failure, index, found, compared)
             if (item := compared.item) is not None and _are_results(compared.got, calls):
                 own = Compared(compared.got[item], compared.expected[item])
@@ -131,6 +134,16 @@ class ProbeRunner:
         if not (self._worker and self._worker.alive):
             self._worker = self._loading.ready_worker()
         return self._worker
+
+
+def _by_identity(calls: tuple[Call, ...], returned: Any, got: Any) -> tuple[Call, ...]:
+    """Of calls with equal results, which a probe returned side by side, the one that gave `got`."""
+    items = returned.values() if isinstance(returned, dict) else returned
+    if isinstance(returned, dict | list | tuple):
+        alike = [item for item in items if brief(item) == brief(got)]
+        if len(alike) == len(calls):
+            return tuple(c for c, item in zip(calls, alike, strict=True) if item is got) or calls
+    return calls
 
 
 def _are_results(values: Sequence[Any], calls: Sequence[Call]) -> bool:

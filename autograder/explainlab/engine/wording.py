@@ -91,7 +91,7 @@ def _brief(value: Any, depth: int) -> str:
         entries = (f"{name}={inner(item)}" for name, item in fields)
         return f"{type(value).__name__}({joined(entries, len(fields))})"
     if inspect.isfunction(value) or isinstance(value, type):
-        return "a function" if value.__name__ == "<lambda>" else value.__name__
+        return value.__name__.replace("<lambda>", "<fn>" if depth else "a function")
     return _by_type(value)
 
 

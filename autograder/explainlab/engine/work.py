@@ -185,8 +185,8 @@ def _named_by(words: set[str], paths: Iterable[str]) -> set[str]:
 
     def is_named(path: PurePosixPath) -> bool:
         spellings = {*path.parts, path.stem, ".".join(path.with_suffix("").parts)}
-        if path.name in words or _is_handed_out(str(path)):
-            return path.name in words
+        if _is_handed_out(str(path)):
+            return path.name in words or str(path).removesuffix(".py") in words
         return not words.isdisjoint({*spellings, path.suffix} - {""}) or any(
             fnmatchcase(path.name, pattern) for pattern in patterns[:50]
         )

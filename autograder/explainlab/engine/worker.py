@@ -74,7 +74,7 @@ class _Worker:
             os.environ.update(dict.fromkeys(["HOME", "TMPDIR", "TEMP", "TMP"], scratch))
             if tempfile := sys.modules.get("tempfile"):
                 vars(tempfile)["tempdir"] = scratch
-            self._environment = dict(os.environ)
+            self._environment, sys.argv = dict(os.environ), [""]
             self._journal = Journal(folder / "journal")
             self._trace = (folder / "trace").open("ab")
             _report_stalls(self._trace)

@@ -13,7 +13,7 @@ from explainlab.engine.grader import warm_grader
 from explainlab.engine.work import file_of, read_work
 from explainlab.progress import next_hints, record
 from explainlab.report import ExerciseResult, Report, format_score
-from explainlab.terminal import MARKS, printable
+from explainlab.terminal import MARKS, margin_of, printable
 from explainlab.workspace import require_module
 
 _COLOURS = {"green": "#2e9e5b", "red": "#d64545", "yellow": "#d99a00", "magenta": "#a04bc4"}
@@ -33,8 +33,14 @@ class Card:
 
     def _repr_html_(self) -> str:
         colour = _COLOURS.get(self.style, "#8a8f98")
-        title, aside, text = (escape(printable(s)) for s in (self.title, self.aside, self.text))
-        body = f'<pre style="white-space:pre-wrap;margin:.4em 0 0;background:none">{text}</pre>'
+        title, aside = (escape(printable(s)) for s in (self.title, self.aside))
+        text = "".join(
+            f'<div style="padding-left:{n}ch;text-indent:-{n}ch">{escape(line)}</div>'
+            for line in printable(self.text).splitlines()
+            for n in [margin_of(line)]
+        )
+        style = "white-space:pre-wrap;word-break:normal;margin:.4em 0 0;background:none"
+        body = f'<pre style="{style}">{text}</pre>'
         return (
             f'<div class="tex2jax_ignore mathjax_ignore" style="border-left:4px solid {colour};'
             f'background:{colour}14;padding:.45em .8em;margin:.25em 0;max-width:56em">'

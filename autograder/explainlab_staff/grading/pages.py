@@ -9,7 +9,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from explainlab.course import Assignment
-from explainlab.terminal import MARKS, printable
+from explainlab.terminal import MARKS, margin_of, printable
 from explainlab_staff.grading.gradebooks import number
 from explainlab_staff.grading.results import ClassResults, StudentReport
 
@@ -27,7 +27,11 @@ _PAGES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_PAGES.filters |= {"number": number, "quote": lambda name: quote(name, safe="")}
+_PAGES.filters |= {
+    "number": number,
+    "margin": margin_of,
+    "quote": lambda name: quote(name, safe=""),
+}
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from explainlab_staff.intake.notebooks import (
     read_cells,
     written_files,
 )
-from explainlab_staff.intake.unpacking import MOST_CODE, Contents, File, RefusedError
+from explainlab_staff.intake.unpacking import MOST_CODE, Contents, File, RefusedError, is_readable
 
 MOST_CANDIDATES = 20
 _COPY_MARKS = re.compile(r"(?: ?\(\d+\)|-\d+| \d+|(?: -)? copy|-copy\d+)+$", re.IGNORECASE)
@@ -91,6 +91,8 @@ class Candidate:
 
     def uses(self, other: "Candidate") -> bool:
         """Whether the other is one of its helpers."""
+        if other.file.path.startswith(tuple(f"{self.folder}{path}/" for path in self.work.named)):
+            return True
         helpers = self._modules.keys() - {self._main}
         return other.file.text != self.file.text and any(
             decode_source(self.work.files[path]) == other.file.text for path in helpers
@@ -119,6 +121,9 @@ class Candidate:
         renamed = self._renamed() if self.file.upload else {}
         inside = (item for item in self.items if item.path.startswith(self.folder))
         entries = {item.path.removeprefix(self.folder): _entry(item) for item in inside}
+        # An archive beside the module is a file to it, and no folder.
+        archives = tuple(f"{path}/" for path in entries if is_readable(path))
+        entries = {path: each for path, each in entries.items() if not path.startswith(archives)}
         later = renamed.keys() & entries.keys() - {self.file.name}
         return entries | {name: replace(renamed[name], only_if_named=False) for name in later}
 
