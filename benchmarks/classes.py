@@ -17,7 +17,7 @@ from explainlab_staff import EDITION
 from explainlab_staff.audit.catalogue import Variant, read_catalogue
 from explainlab_staff.templates import read_reference
 from figures import Bench, Figure
-from measuring import EXPLAINLAB, HAS_MEMORY, OTTER, BenchmarkError, Run, measure
+from measuring import EXPLAINLAB, HAS_MEMORY, OTTER, BenchmarkError, Command, Run, measure
 from plain_otter import plain_autograder
 
 _NAME = "interventions"
@@ -65,7 +65,8 @@ def released(bench: Bench) -> Iterator[Figure]:
         for tree, seconds in times.items():
             paths = os.pathsep.join(str(tree / part) for part in ("autograder", "assignments"))
             out = bench.folder / f"{tree.name}-{turn}"
-            command = [*EXPLAINLAB, "grade", _NAME, folder, "--out", out, "--jobs", bench.jobs]
+            command: Command = [*EXPLAINLAB, "grade", _NAME, folder, "--out", out]
+            command = [*command, "--jobs", bench.jobs]
             seconds.append(measure(command, bench.folder, variables={"PYTHONPATH": paths}).seconds)
             scores.append(_scores(out))
     now, before = map(median, times.values())

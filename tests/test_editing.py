@@ -150,6 +150,28 @@ def test_a_cell_takes_the_stubs_place_with_its_comments_and_saves_again_unchange
     assert text(module) == once
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "import functools\ndef concepts(): return {}\nconcepts = functools.cache(concepts)",
+        "KEY = dict()\nKEY[1] = {}\ndef concepts(): return KEY\n# The end.",
+        "class Box:\n    size = {}\nbox = Box()\ndef concepts(): return box.size\nassert box",
+    ],
+)
+def test_a_cell_that_is_changed_and_saved_again_leaves_one_copy(module, cell):
+    module(TEMPLATE).save(cell.format(111))
+    first = text(module)
+    module().save(cell.format(222))
+    assert text(module) == first.replace("111", "222")
+
+
+def test_a_student_is_told_what_stays_and_what_goes(module):
+    module(f"{SOLVED}class Box:\n    def size(self): pass\nANSWERS = concepts()\n")
+    stays, goes = module().save("def concepts(): pass\nclass Box: pass").remarks
+    assert "The old one stays at line" in stays
+    assert goes.startswith("Box no longer has size.")
+
+
 def test_lines_that_try_a_function_on_the_notebooks_variables_are_left_out(module):
     cell = "def concepts():\n    return KEY\nKEY = [1]\nout = concepts()[row]\nassert out"
     assert module(TEMPLATE).save(cell, in_kernel={"row"}).left_out == [4, 5]

@@ -166,6 +166,14 @@ def test_replay_makes_that_call_here_and_leaves_no_trace(tmp_path, capsys):
     assert [file.name for file in tmp_path.iterdir()] == [MODULE]
 
 
+def test_replay_makes_any_of_the_calls_that_a_check_may_mean(tmp_path):
+    write(tmp_path, {MODULE: with_mistake("read_activation", "no finally")})
+    first, second = (library.replay("interventions.read_activation", tmp_path, n) for n in (1, 2))
+    assert (first.error, type(second.error)) == (None, ZeroDivisionError)
+    with pytest.raises(ExplainlabError, match="from 1 to 2"):
+        library.replay("interventions.read_activation", tmp_path, 3)
+
+
 def test_replay_leaves_an_error_for_the_debugger(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "last_traceback", None, raising=False)
     write(tmp_path, {MODULE: with_body("interchange", "mine = 7\nreturn {}['absent']")})

@@ -289,6 +289,13 @@ def test_a_module_with_nothing_behind_it_gives_way(classroom):
     ]
 
 
+@pytest.mark.parametrize("stray", ["<<<<<<< HEAD", "x = 1"])
+def test_a_stray_line_is_a_syntax_error_of_the_exercise_around_it(grade, stray):
+    source = SOLVED.replace("    patches = {site", f"{stray}\n    patches = {{site")
+    (result,) = grade({MODULE: source}, ["interchange"]).exercises
+    assert result.cause == "Your code has a syntax error."
+
+
 @pytest.mark.parametrize("line", ["x = 1\n", "def broken(:\n", "(\n"])
 def test_splitting_a_broken_file_reads_each_line_a_few_times(monkeypatch, line):
     sizes, parse = [], statements.ast.parse

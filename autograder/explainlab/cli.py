@@ -10,7 +10,7 @@ import typer
 
 from explainlab.edition import full_edition, require_full_edition
 from explainlab.errors import ExplainlabError
-from explainlab.terminal import make_console, printable
+from explainlab.terminal import make_console, printable, show_notes
 
 app = typer.Typer(
     help="A hands-on course in explaining neural NLP models, with an autograder.",
@@ -131,9 +131,11 @@ def reset(target: OneExercise, folder: Workspace = Path()) -> None:
 
     assignment, exercise = course.find_exercise(target)
     path = workspace.require_module(folder, assignment)
-    backup = ModuleFile(folder, assignment, path).reset(exercise.name)
+    module = ModuleFile(folder, assignment, path)
+    backup = module.reset(exercise.name)
     done = f"{target} is a stub again. The file as it was is {backup}"
     make_console().print(done if backup else f"{target} is a stub already.", soft_wrap=True)
+    show_notes(make_console(), module.remarks([exercise.name], backup))
 
 
 @app.command()

@@ -39,8 +39,8 @@ class Compared:
 
     got: Any
     expected: Any = None
-    item: int | None = None
-    """If both are lists, which may hold the results of several calls: where they first differ."""
+    item: Any = None
+    """The key or index at which they first differ. They may hold the results of several calls."""
 
 
 class CheckFailed(AssertionError):
@@ -140,9 +140,12 @@ def expect_close(
     """
     if _matches(got, expected, rtol, atol):
         return
-    pairs = enumerate([] if isinstance(got, dict) else _parts(expected, got))
-    wrong_items = (n for n, (_, wanted, found) in pairs if not _matches(found, wanted, rtol, atol))
-    compared = Compared(got, expected, next(wrong_items, None))
+    parts = _parts(expected, got)
+    keys = list(expected) if isinstance(expected, dict) else range(len(parts))
+    wrong_keys = (
+        keys[n] for n, part in enumerate(parts) if not _matches(part[2], part[1], rtol, atol)
+    )
+    compared = Compared(got, expected, next(wrong_keys, None))
     for diagnosis, wrong in (instead or {}).items():
         if _matches(got, wrong, rtol, atol):
             _fail(compared, diagnosis, advice, *_contrast(expected, got, rtol, atol))

@@ -28,6 +28,7 @@ class Saved:
     """The cell's functions and classes."""
     left_out: list[int]
     """Its lines that only try something out."""
+    remarks: list[str]
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,12 @@ class ModuleFile:
             del lines[each.line - 1 : each.end_line]
         try:
             borrowed = {name for each in kept for name in each.uses if name in in_kernel}
-            self._write(self._merged("\n".join(lines)), borrowed - vars(builtins).keys())
+            merged = self._merged("\n".join(lines))
+            backup = self._write(merged, borrowed - vars(builtins).keys())
         except ExplainlabError as error:
             raise ExplainlabError(f"Nothing was saved. {error}") from None
-        return Saved(list(definitions(cell, "the cell")), [each.line for each in left_out])
+        names = list(definitions(cell, "the cell"))
+        return Saved(names, [each.line for each in left_out], [*self.remarks(names, backup)])
 
     def reset(self, exercise: str) -> Path | None:
         """Put one stub back. Returns the backup, or None if the stub was there already."""
@@ -73,6 +76,19 @@ class ModuleFile:
         except ExplainlabError as error:
             raise ExplainlabError(f"Nothing was changed. {error}") from None
 
+    def remarks(self, names: Iterable[str], backup: Path | None) -> Iterator[str]:
+        """What might surprise a student, now that an edit has put in these definitions."""
+        after = split(decode_source(self.path.read_bytes()), self.path.name)
+        for name in names:
+            was, now = ([s for s in found if s.name == name] for found in (self._statements, after))
+            if was and len(now) > len(was):
+                yield (
+                    f"The new {name} is at line {now[-1].line}. The old one stays at line "
+                    f"{now[-2].line}, since top-level code uses it."
+                )
+            if was and (gone := sorted(_methods(was[-1]) - _methods(now[-1]))):
+                yield f"{name} no longer has {', '.join(gone)}. The file as it was is {backup}"
+
     def add_stubs(self) -> Path | None:
         """Append the stubs that an import lacks. Returns the backup, if there were any."""
         wanted = {statement.name for statement in self._template if statement.name}
@@ -81,7 +97,7 @@ class ModuleFile:
         if wanted <= self._before.names:
             return None
         if self._before.is_in_doubt:
-            raise ExplainlabError("One of its `import *` fails, and may hold your solutions.")
+            raise ExplainlabError("A statement that may bring your solutions does not finish.")
         stubs = self._stubs(self._template, self._before.names)
         return self._write(self._source + gap_after(self._source) + stubs)
 
@@ -131,7 +147,9 @@ class ModuleFile:
                 yield statement
 
     def _only_tries(self, statement: Statement) -> bool:
-        """Whether a statement shows a value or calls an exercise, and sets nothing up."""
+        """Whether a statement asserts, shows a value or calls an exercise, and sets nothing up."""
+        if isinstance(statement.node, ast.Assert):
+            return True
         if not isinstance(statement.node, ast.Expr) or statement.is_text:
             return False
         calls = [node for node in statement.nodes if isinstance(node, ast.Call)]
@@ -166,6 +184,11 @@ class ModuleFile:
         write_atomically(backup, self._bytes)
         write_atomically(self.path.resolve(), data)
         return backup
+
+
+def _methods(statement: Statement) -> set[str]:
+    members = statement.node.body if isinstance(statement.node, ast.ClassDef) else []
+    return {member.name for member in members if isinstance(member, ast.FunctionDef)}
 
 
 def _encoded(source: str, old: bytes) -> bytes:

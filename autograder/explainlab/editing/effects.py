@@ -12,7 +12,7 @@ STATE = "<state>"
 EVERYTHING = "<everything>"
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-_DYNAMIC = frozenset({"globals", "vars", "locals", "exec", "eval", "__name__"})
+_DYNAMIC = frozenset({"globals", "vars", "locals", "exec", "eval"})
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Analysis:
             writes |= {
                 n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Del)
             }
-            writes |= {EVERYTHING} if reads & _DYNAMIC else set()
+            writes |= {EVERYTHING} if any(map(may_bind_anything, [statement, *reached])) else set()
         elif self._looks_inside(statement, nodes, reads):
             reads.add(STATE)
         is_certain = statement.kind != "other" or (
@@ -96,9 +96,11 @@ class Analysis:
     def _looks_inside(self, statement: Statement, nodes: list[ast.AST], reads: set[str]) -> bool:
         if statement.kind == "other":
             return bool(reads)
-        has_part = any(isinstance(node, ast.Attribute) for node in nodes)
-        values = (s for name in reads & self.variables for s in self._binders[name])
-        return any(has_part or s.kind == "other" for s in values)
+        owners = {ast.unparse(node.value) for node in nodes if isinstance(node, ast.Attribute)}
+        return any(
+            name in owners or any(binder.kind == "other" for binder in self._binders[name])
+            for name in reads & self.variables
+        )
 
     def _reached(self, names: Iterable[str]) -> list[Statement]:
         seen, reached = set(names), []
@@ -109,6 +111,11 @@ class Analysis:
                 pending.extend(binder.uses - seen)
                 seen |= binder.uses
         return reached
+
+
+def may_bind_anything(statement: Statement) -> bool:
+    finds_itself = {"sys", "modules", "__name__"} <= statement.mentions
+    return finds_itself or statement.imports_everything or bool(statement.uses & _DYNAMIC)
 
 
 def origins(statement: Statement) -> dict[str, tuple[str, str]]:

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
+from typing import TypeGuard
 
 from explainlab.editing.docstrings import with_docstrings
 from explainlab.editing.effects import EVERYTHING, STATE, Analysis, Effects, origins
@@ -34,8 +35,21 @@ class _Block:
         return [statement.outline or statement.name for statement in self.statements]
 
     @property
+    def purpose(self) -> list[str]:
+        """Its syntax, less the values that it assigns to items and attributes."""
+        return [
+            " ".join(map(ast.unparse, node.targets)) if _sets_parts(node) else key
+            for statement, key in zip(self.statements, self.key, strict=True)
+            for node in [statement.node]
+        ]
+
+    @property
     def name(self) -> str:
         return self.statements[0].name if self.statements else ""
+
+    @property
+    def is_script(self) -> bool:
+        return any(statement.is_script for statement in self.statements)
 
     def is_all(self, kind: str) -> bool:
         return bool(self.statements) and all(each.kind == kind for each in self.statements)
@@ -45,6 +59,9 @@ def merge(source: str, cell: str, template: str, own_modules: Collection[str] = 
     """`template` gives the order of the exercises, and the docstrings of their stubs."""
     cell = with_docstrings(cell, [source, template])
     old, new = list(_blocks(source)), list(_blocks(cell))
+    if len(new) > 1 and (closing := _comments(new[-1], old)):
+        new[-2].lines += closing
+        new.pop()
     analysis = Analysis([*split(source, _FILE), *split(cell, _FILE)], own_modules)
     for block in [*old, *new]:
         block.effects = reduce(or_, map(analysis.of, block.statements), Effects())
@@ -66,6 +83,11 @@ def merge(source: str, cell: str, template: str, own_modules: Collection[str] = 
     if kept != [key for block in _blocks(merged) for key in block.key]:
         raise ExplainlabError("A syntax error in the module would spoil what is put beside it.")
     return merged
+
+
+def _sets_parts(node: ast.AST | None) -> TypeGuard[ast.Assign]:
+    parts = (ast.Subscript, ast.Attribute)
+    return isinstance(node, ast.Assign) and all(isinstance(each, parts) for each in node.targets)
 
 
 def _blocks(source: str) -> Iterator[_Block]:
@@ -120,10 +142,10 @@ def _remove_replaced(old: list[_Block], new: list[_Block], variables: set[str]) 
     for block in reversed(new):
         unread = (unread | block.effects.replaces) - block.effects.reads
         unread = set() if EVERYTHING in block.effects.writes else unread
-    repeated, replaced = [block.key for block in new], set[str]()
+    repeated, replaced = [block.purpose for block in new], set[str]()
     is_state_read = False
     for block in reversed(old):
-        effects, is_repeated = block.effects, block.key in repeated
+        effects, is_repeated = block.effects, block.purpose in repeated
         names = effects.writes - {STATE} - (_loop_names(block) if is_repeated else set())
         if is_repeated:
             is_needless = names <= unread
@@ -133,13 +155,13 @@ def _remove_replaced(old: list[_Block], new: list[_Block], variables: set[str]) 
             # What it did to the objects that it touched must go with them.
             touched = effects.reads & variables - _loop_names(block)
             others = (
-                b for b in old if b is not block and not b.is_removed and b.key not in repeated
+                b for b in old if b is not block and not b.is_removed and b.purpose not in repeated
             )
             is_needless = touched <= unread and not is_state_read
             is_needless &= not any(touched & other.effects.reads for other in others)
         if is_needless and block.statements and not block.is_all("import"):
             block.is_removed = True
-            replaced |= names
+            replaced |= names - effects.reads
         else:
             unread = set() if EVERYTHING in effects.writes and effects.reads else unread
             unread -= effects.reads
@@ -158,7 +180,7 @@ def _home(block: _Block, old: list[_Block], given: list[str]) -> _Block | None:
     removed = [each for each in reversed(old) if each.is_removed]
     later = given[given.index(block.name) + 1 :] if block.name in given else []
     choices = [
-        *(each for each in removed if each.key == block.key),
+        *(each for each in removed if each.purpose == block.purpose),
         *(each for each in removed if each.effects.replaces & block.effects.replaces),
         *(each for each in old if each.name in later),
     ]
@@ -184,7 +206,7 @@ def _place(block: _Block, blocks: list[_Block], home: _Block | None, near: _Bloc
         return
     else:
         last = len(blocks) - 1
-        while last and any(statement.is_script for statement in blocks[last - 1].statements):
+        while last and blocks[last - 1].is_script and not block.is_script:
             last -= 1
         index = max(blocks.index(near) if near else last, floor)
     before = next((each for each in reversed(blocks[:index]) if not each.is_removed), None)

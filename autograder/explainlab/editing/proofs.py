@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from explainlab.course import Assignment
+from explainlab.editing.effects import may_bind_anything
 from explainlab.engine.grader import warm_grader
 from explainlab.engine.statements import text_of
 from explainlab.engine.trial import Slip, Verdict
@@ -40,7 +41,7 @@ class Version:
         if self._submission.is_plain_to_read:
             return False
         unfinished = map(self._submission.statement_at, (s.place for s in self.imported.slips))
-        return any(each and each.imports_everything for each in unfinished)
+        return any(each and may_bind_anything(each) for each in unfinished)
 
     def errors(self) -> Iterator[tuple[str, Slip]]:
         """The text of each statement that raises, but for want of one that was cut short."""

@@ -81,6 +81,7 @@ class ProbeRunner:
     def names(self) -> dict[str, Place | None]:
         """What the imported module holds, and where in the student's files each was defined."""
         worker = self._ready_worker()
+        self._doubt_slips()
         worker.send("names", self._trial.looks_for)
         # Asking may run a module's `__getattr__`. If that goes wrong, the checks will say how.
         with suppress(WorkerLostError, AttributeError, KeyError, TypeError, ValueError):
@@ -90,8 +91,7 @@ class ProbeRunner:
 
     def explained(self, failure: Failure, compared: Compared | None = None) -> Failure:
         """A failure, with the calls that it may be about and what it takes to make them again."""
-        if self._worker and (errors := [s.error for s in self.slips if s.reason == "raised"]):
-            self._worker.blame_machine("\n".join(errors))
+        self._doubt_slips()
         if failure.kind not in ("wrong", "unusable"):
             return self._about(failure, len(self._runs) - 1, self._runs[-1].calls[-1:], None)
         runs = [(index, run.calls) for index, run in enumerate(self._runs) if run.calls][::-1]
@@ -108,6 +108,10 @@ class ProbeRunner:
                 # Large values stay as the check put them, at their first difference.
                 is_whole = "..." not in shown.expected + shown.got
                 return self._about(shown if is_whole else failure, index, (calls[item],), own)
+            if item is not None:
+                part = brief(compared.got[item])
+                if found := tuple(call for call in calls if part in call.results):
+                    return self._about(failure, index, found, compared)
         index, calls = runs[0] if runs else (0, ())
         # A check that goes on to use an object is seldom about its constructor.
         methods = tuple(call for call in calls if "." in call.text)
@@ -130,6 +134,11 @@ class ProbeRunner:
         probes = tuple(run.probe for run in self._runs[: index + 1])
         return replace(failure, calls=calls, evidence=Evidence(probes, values))
 
+    def _doubt_slips(self) -> None:
+        """A top-level statement may have raised only because the machine fell short."""
+        if self._worker and (errors := [s.error for s in self.slips if s.reason == "raised"]):
+            self._worker.blame_machine("\n".join(errors))
+
     def _ready_worker(self) -> Supervisor:
         if not (self._worker and self._worker.alive):
             self._worker = self._loading.ready_worker()
@@ -148,6 +157,8 @@ def _by_identity(calls: tuple[Call, ...], returned: Any, got: Any) -> tuple[Call
 
 def _are_results(values: Sequence[Any], calls: Sequence[Call]) -> bool:
     """Whether each value is what the call in its place returned, or a part of that."""
+    if isinstance(values, dict):
+        return False
     pairs = zip(values, calls, strict=False)
     return len(values) == len(calls) and all(brief(value) in call.results for value, call in pairs)
 

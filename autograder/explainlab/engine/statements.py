@@ -199,10 +199,18 @@ def _starts(lines: list[str]) -> Iterator[int]:
     """The lines at which a top-level statement seems to begin."""
     is_decorating = False
     for index, line in enumerate(lines):
-        if index == 0 or not _CONTINUATION.match(line):
+        if index == 0 or not (
+            _CONTINUATION.match(line) or _interrupts(lines[index - 1 : index + 2])
+        ):
             if not is_decorating:
                 yield index
             is_decorating = line.startswith("@")
+
+
+def _interrupts(lines: list[str]) -> bool:
+    """Whether the second of three lines has strayed into a body, as a conflict marker does."""
+    opens = re.search(r"^(@|def |class )|[:(\[{,]\s*$", lines[1])
+    return len(lines) == 3 and not opens and all(re.match(r"\s+\S", lines[n]) for n in (0, 2))
 
 
 def _parse(lines: list[str], start: int, end: int) -> list[ast.stmt]:

@@ -14,6 +14,9 @@ from explainlab.engine.trial import Module, Place, Program
 from explainlab.engine.work import Work, builds_on, digest_of, file_of, read_template
 from explainlab.files import decode_source
 
+_MOST_QUICK = 1000
+"""In a module with more statements, even plain assignments add up."""
+
 
 def is_unstarted(statement: Statement, assignment: Assignment) -> bool:
     """Whether the definition of an exercise is still a stub."""
@@ -183,7 +186,8 @@ class Submission:
             packages = {name.partition(".")[0] for name in imported_modules([statement], module)}
             return statement.imports_everything or packages - {""} <= self._at_hand
         if isinstance(statement.node, ast.Assign | ast.AnnAssign):
-            return not any(map(_acts, statement.nodes))
+            is_short = len(self.statements[module]) <= _MOST_QUICK
+            return is_short and not any(map(_acts, statement.nodes))
         return bool(statement.name or statement.error) or statement.is_text or statement.is_script
 
     def _may_bind_others(self, statement: Statement, module: str) -> bool:

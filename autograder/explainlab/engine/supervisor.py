@@ -1,7 +1,6 @@
 """Holds one worker to its limits of time and memory."""
 
 import json
-import os
 import pickle
 import queue
 import re
@@ -69,7 +68,6 @@ class Supervisor:
             process.end()
             raise
         self._trace = self._folder / "trace"
-        self._work = f"{self._folder / 'scratch' / 'work'}{os.sep}"
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._inbox: queue.Queue[bytes | None] = queue.Queue(maxsize=64)
         self.alive = True
@@ -133,7 +131,8 @@ class Supervisor:
 
     def own_path(self, path: str) -> str:
         """A path in the worker's folder, as the student knows it."""
-        return path.removeprefix(self._work).replace(os.sep, "/")
+        # A stall's trace escapes any letter beyond ASCII, so the path's start may differ.
+        return path.replace("\\", "/").partition(f"/{self._folder.name}/scratch/work/")[2]
 
     def blame_machine(self, error: str) -> None:
         """Raise a fault if the machine lacks what the student's code was promised.

@@ -47,11 +47,12 @@ class Extension:
             # The cell's own copy would go stale at the next edit of the module.
             self._shell.user_ns.pop(name, None)
         lines = [f"Use it as {assignment.name}.{name}." for name in saved.names[-1:]]
+        lines += saved.remarks
         if saved.left_out:
             numbers = ", ".join(str(line + 1) for line in saved.left_out)
             lines.append(f"Not saved and not run: line {numbers}. Try things out in another cell.")
         display(
-            Card(f"Saved {', '.join(saved.names) or 'the cell'} in {path.name}", " ".join(lines))
+            Card(f"Saved {', '.join(saved.names) or 'the cell'} in {path.name}", "\n".join(lines))
         )
 
     def reload(self, *_: object) -> None:

@@ -15,6 +15,7 @@ from explainlab.engine.reenacting import Finished, Scene
 from explainlab.engine.watching import Invocation
 from explainlab.engine.wording import brief, brief_call
 from explainlab.engine.work import read_work
+from explainlab.errors import ExplainlabError
 from explainlab.notebook.results import Card
 from explainlab.workspace import require_module
 
@@ -43,12 +44,17 @@ class Replay:
         return self._card._repr_html_()
 
 
-def replay(target: str, workspace: str | os.PathLike[str] = ".") -> Replay:
-    """Check ASSIGNMENT.EXERCISE as it was last saved, and make its first failing call here."""
+def replay(target: str, workspace: str | os.PathLike[str] = ".", call: int = 1) -> Replay:
+    """Check ASSIGNMENT.EXERCISE as it was last saved, and make its first failing call here.
+
+    If the failure could be about several calls, `call` says which of them to make.
+    """
     folder, (assignment, exercise) = Path(workspace), find_exercise(target)
     require_module(folder, assignment)
     grading = warm_grader().begin(assignment, read_work(folder, assignment))
     scene, made = Scene.of(grading, exercise.name, folder), Replay()
+    if not 1 <= call <= (count := len(scene.calls)):
+        raise ExplainlabError(f"call is {call}, and must be from 1 to {count}.")
     rows: list[tuple[str, str]] = []
 
     def note_arguments(call: Invocation) -> None:
@@ -66,11 +72,13 @@ def replay(target: str, workspace: str | os.PathLike[str] = ".") -> Replay:
 
     # The call may change its arguments, so those to keep come from a run that stops before it.
     for handle in (make, note_arguments):
-        scene.reenact(handle, [scene.calls[0].number], quietly=True)
+        scene.reenact(handle, [scene.calls[call - 1].number], quietly=True)
     made.expected, made.got = pickle.loads(scene.evidence.values) or (None, made.result)
     values = {"expected": made.expected, "got": made.got}
     rows += [(name, brief(value)) for name, value in values.items() if value is not None]
     lines = [table(rows), "Keep this in a variable for its .args, .kwargs, .expected and .got."]
+    if count > 1:
+        lines.append(f"This is call {call} of {count} that the check may mean. Choose with call=.")
     if made.error:
         lines.append("Run %debug in the next cell to look around where the error was raised.")
     made._card = Card(f"Replayed {target}", "\n".join(lines))
