@@ -9,6 +9,7 @@ from functools import partial
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
+from itertools import takewhile
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -46,12 +47,11 @@ class Importer(MetaPathFinder):
         self._paths, self._finders = list(sys.path), list(sys.meta_path)
         # A helper may share its name with a library that is loaded here, and not in plain Python.
         self._packages = {module.name for module in self.program.own if "." not in module.name}
-        self._hidden = {
-            name: sys.modules.pop(name)
-            for name in list(sys.modules)
-            if name.partition(".")[0] in self._packages
-        }
-        self._before = set(sys.modules)
+        # Going through all of `sys.modules` is avoided: a forked worker would copy those pages.
+        loaded = list(sys.modules) if any(name in sys.modules for name in self._packages) else []
+        hidden = (name for name in loaded if name.partition(".")[0] in self._packages)
+        self._hidden = {name: sys.modules.pop(name) for name in hidden}
+        self._last_before = next(reversed(sys.modules))
         sys.path.insert(0, str(self.folder))
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
 
@@ -67,7 +67,7 @@ class Importer(MetaPathFinder):
 
     def remove(self) -> None:
         tops = self._packages | {path.split("/")[0] for path in self.program.files}
-        for name in sys.modules.keys() - self._before:
+        for name in [*takewhile(self._last_before.__ne__, reversed(sys.modules))]:
             file = str(getattr(sys.modules[name], "__dict__", {}).get("__file__"))
             if name.partition(".")[0] in tops or self.own_file(file):
                 del sys.modules[name]

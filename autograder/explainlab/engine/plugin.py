@@ -54,7 +54,8 @@ class JudgePlugin:
         if not self._workers.has_used(trial):
             return self._attempt(trial)
         # A used worker saves a fork. Only a pass counts there: a failure needs a fresh one.
-        quick = self._attempt(replace(trial, seconds=_USED_WORKER_SECONDS, stop_early=True))
+        hasty = replace(trial, seconds=_USED_WORKER_SECONDS, stop_early=True, records_calls=False)
+        quick = self._attempt(hasty)
         if not quick.failures or quick.has("fault"):
             return quick
         return self._attempt(trial)

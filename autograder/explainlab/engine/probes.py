@@ -53,7 +53,7 @@ class ProbeRunner:
         except Exception as error:
             raise GraderFaultError(f"A probe cannot be sent to a worker: {error!r}") from error
         worker = self._ready_worker()
-        worker.send("probe", sent, self._trial.exercise)
+        worker.send("probe", sent, self._trial.exercise if self._trial.records_calls else "")
         calls: tuple[Call, ...] = ()
         value = None
         try:

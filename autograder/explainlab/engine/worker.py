@@ -121,6 +121,7 @@ class _Worker:
         self._send(names={name: next(self._places(module, name), None) for name in names})
 
     def probe(self, probe: Probe, exercise: str) -> None:
+        """Run a probe, and record its calls of `exercise`, if one is named."""
         assert self._importer
         self._calls: list[dict[str, Any]] = []
         self._journal.begin(None)
