@@ -74,7 +74,9 @@ def grade(grader):
     ],
 )  # fmt: skip
 def test_a_disaster_costs_only_its_exercise(grade, body, status, told):
-    report = grade(with_body("causal_interchange", body))
+    # Filling the memory takes seconds on some machines, and must not race the clock.
+    limits = QUICK if status == "timeout" else with_limits(seconds=30, megabytes=300)
+    report = grade(with_body("causal_interchange", body), assignment=limits)
     assert not_passed(report) == {"causal_interchange": status}
     assert results(report)["causal_interchange"].score == 0
     assert told in results(report)["causal_interchange"].message

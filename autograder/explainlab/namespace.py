@@ -17,7 +17,7 @@ class Namespace(MetaPathFinder, Loader):
 
     prefix: str
     modules: Mapping[str, Callable[[ModuleType], None]]
-    """For each dotted name, the function that fills in the module."""
+    """For each name, the function that fills in the module."""
 
     def load(self, name: str) -> ModuleType:
         if self not in sys.meta_path:
@@ -35,18 +35,14 @@ class Namespace(MetaPathFinder, Loader):
         prefix, _, name = fullname.partition(".")
         if prefix != self.prefix:
             return None
-        is_package = not name or self._is_package(name)
-        if is_package or name in self.modules:
-            return ModuleSpec(fullname, self, is_package=is_package)
+        if not name or name in self.modules:
+            return ModuleSpec(fullname, self, is_package=not name)
         return None
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
         if fill := self.modules.get(module.__name__.partition(".")[2]):
             fill(module)
-
-    def _is_package(self, name: str) -> bool:
-        return any(other.startswith(f"{name}.") for other in self.modules)
 
     def _import(
         self,
@@ -57,7 +53,7 @@ class Namespace(MetaPathFinder, Loader):
         level: int = 0,
     ) -> ModuleType:
         top = name.partition(".")[0]
-        if level or not (top in self.modules or self._is_package(top)):
+        if level or top not in self.modules:
             return builtins.__import__(name, globals, locals, fromlist, level)
         module = builtins.__import__(f"{self.prefix}.{name}", globals, locals, fromlist)
         return module if fromlist else sys.modules[f"{self.prefix}.{top}"]
