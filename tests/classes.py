@@ -14,6 +14,14 @@ MODULE = "interventions.py"
 FULL = sum(exercise.points for exercise in INTERVENTIONS.exercises)
 WRONG = with_mistake("run_causal_model", "overwrites after the loop")
 IMPORTS = "".join(text_of(s, SOLVED) for s in split(SOLVED, MODULE) if s.kind == "import")
+COURSE = """
+format = 1
+seed = 5
+[assignments.interventions]
+checks = ["own.py"]
+[assignments.interventions.exercises.concepts]
+points = 10
+"""
 
 
 def cells_of(source):

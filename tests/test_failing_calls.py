@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import explainlab as library
-from classes import MODULE, write
+from classes import COURSE, MODULE, write
 from drafts import (
     INTERVENTIONS,
     SOLVED,
@@ -38,14 +38,6 @@ WRONG_AT_L1 = with_body(
     "if any(site.start == 0 for site in sources):\n"
     f"    return base.mul_(2)[:, :1]\n{RIGHT}",
 )
-COURSE = """
-format = 1
-seed = 5
-[assignments.interventions]
-checks = ["own.py"]
-[assignments.interventions.exercises.concepts]
-points = 10
-"""
 OWN_CHECK = """
 from explainlab.judging import check, expect
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from classes import FULL, MODULE, WRONG, rows_in, run_grade, write
+from classes import COURSE, FULL, MODULE, WRONG, rows_in, run_grade, write
 from drafts import INTERVENTIONS, SOLVED, TEMPLATE, explainlab, with_body
 from explainlab.errors import ExplainlabError
 from explainlab_staff import EDITION
@@ -17,14 +17,6 @@ from explainlab_staff.grading import fingerprints, marking, pool
 from explainlab_staff.grading.folder import GradeFolder
 
 CLASS = {"ann.py": SOLVED, "bo.py": WRONG, "cy.py": TEMPLATE}
-COURSE = """
-format = 1
-seed = 5
-[assignments.interventions]
-checks = ["own.py"]
-[assignments.interventions.exercises.concepts]
-points = 10
-"""
 OWN_CHECK = """
 from explainlab.judging import check, expect
 
