@@ -107,6 +107,18 @@ def test_a_set_up_that_is_slow_or_follows_stalls_still_runs(grade, monkeypatch):
     assert grade(files, ["concepts"]).passed
 
 
+@pytest.mark.parametrize(
+    ("letters", "above"),
+    [
+        ("KEY", "KEY = list('BDC')\ndef revise():\n    KEY[0] = 'A'\nrevise()"),
+        ("KEY", "KEY = 'BDC'\ndef revise():\n    global KEY\n    KEY = 'ADC'\nrevise()"),
+        ("Key.text", "class Key:\n    text = 'BDC'\nKey.text = 'ADC'"),
+    ],
+)
+def test_a_statement_that_makes_an_answer_wrong_is_not_left_out(grade, letters, above):
+    assert grade({MODULE: spelt(letters, above)}, ["concepts"]).score == 2
+
+
 def test_an_ordinary_wrong_answer_is_run_once(grade, trials):
     ordinary = "import numpy as np\nSIZE = 3\ndef helper(): pass\nif __name__ == '__main__':\n  1"
     source = f"{with_body('run_with_patches', 'return inputs')}\n{ordinary}"
