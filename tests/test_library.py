@@ -267,7 +267,7 @@ def test_train_das_agrees_with_the_model_answer_in_fewer_passes(page, variables)
 
     (quick, quick_passes), (plain, plain_passes) = search(None), search(EDITION.reference)
     torch.testing.assert_close(quick, plain)
-    assert (quick_passes, plain_passes) == (2, 2 + len(variables))
+    assert (quick_passes, plain_passes) == (1, 2 + len(variables))
 
 
 def test_a_change_to_the_library_makes_stored_scores_stale(tmp_path, monkeypatch):

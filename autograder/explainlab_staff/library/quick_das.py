@@ -1,6 +1,9 @@
-"""A `train_das` that runs the network twice a step, however many variables there are."""
+"""A `train_das` that runs the network once a step, however many variables there are."""
 
+from collections.abc import Iterable
+from functools import partial
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from explainlab_kit.causal import CausalModel
 from explainlab_kit.counterfactuals import require_classes
 from explainlab_kit.recipes import Recipe, Sampler
-from explainlab_kit.sites import Site
+from explainlab_kit.sites import Site, activation_of, with_activation
 from explainlab_kit.subspaces import Subspaces, frozen
 from explainlab_staff.library.adapters import widened
 from explainlab_staff.library.guarding import Function, Watched
@@ -18,11 +21,23 @@ from explainlab_staff.library.passes import watching
 
 
 def make_train_das(das: ModuleType) -> Function:
-    # Their guards would add and remove a hook in every pass, which takes a twentieth of a step
-    # in a small network. Here one hook watches the layer for the whole search.
+    # Its guard would add and remove a hook in every pass. Here one watches the whole search.
     read_activation = das.read_activation.__wrapped__
-    run_with_patches = das.run_with_patches.__wrapped__
     orthonormalize = das.orthonormalize
+
+    def swap(
+        site: Site, bases: Iterable[Tensor], axis: int | None, read: list[Tensor], *call: Any
+    ) -> Any:
+        """A forward hook that puts each source's part into its subspace."""
+        whole = activation_of(output := call[-1])
+        activation = widened(whole[index := site.index(whole)].clone())
+        patch = activation.movedim(site.dim, -1)
+        for k, basis in enumerate(bases):
+            source = read[k] if axis is None else activation.roll(k + 1, dims=axis)
+            patch = das.swap_subspace(patch, source.movedim(site.dim, -1), basis)
+        patched = whole.clone()
+        patched[index] = patch.movedim(-1, site.dim)
+        return with_activation(output, patched)
 
     def train_das(
         network: nn.Module,
@@ -36,22 +51,19 @@ def make_train_das(das: ModuleType) -> Function:
         matrices = {name: nn.Parameter(basis.clone()) for name, basis in start.items()}
         optimizer = recipe.optimizer(matrices.values())
         with frozen(network), watching([site], network, patches=True) as watcher:
-            watched = Watched(network, watcher)
+            watched, layer = Watched(network, watcher), site.module(network)
             for _ in recipe.schedule(optimizer):
                 base = sample(recipe.batch_size, generator)
                 sources = {name: base.roll(k + 1, dims=0) for k, name in enumerate(start)}
                 labels = das.causal_interchange(model, base, sources)
                 axis = batch_axis(network, base, site)
-                activation = widened(read_activation(watched, base, site))
-                patch = activation.movedim(site.dim, -1)
-                for k, (name, basis) in enumerate(orthonormalize(matrices).items()):
-                    # The sources are the base's rows in another order, and so are their values.
-                    if axis is None:
-                        swapped = widened(read_activation(watched, sources[name], site))
-                    else:
-                        swapped = activation.roll(k + 1, dims=axis)
-                    patch = das.swap_subspace(patch, swapped.movedim(site.dim, -1), basis)
-                logits = run_with_patches(watched, base, {site: patch.movedim(-1, site.dim)})
+                # The sources are the base's rows in another order, and so are their values. Only
+                # a layer without a dimension for the batch needs a pass for each.
+                apart = sources.values() if axis is None else ()
+                read = [widened(read_activation(watched, source, site)) for source in apart]
+                bases = orthonormalize(matrices).values()
+                with layer.register_forward_hook(partial(swap, site, bases, axis, read)):
+                    logits = watched(base)
                 require_classes(logits, labels)
                 optimizer.zero_grad()
                 cross_entropy(widened(logits), labels).backward()
