@@ -17,15 +17,23 @@ def dump_probe(probe: object) -> bytes:
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         # Torch would write a whole archive for each tensor, which takes longer than most checks.
-        if isinstance(value, torch.TypedStorage):
-            raw = torch.empty(0, dtype=torch.uint8).set_(value._untyped_storage)
-            return _storage, (raw.numpy().tobytes(), value.dtype)
+        if type(value) is torch.Tensor and _is_plain(value):
+            raw = torch.empty(0, dtype=torch.uint8).set_(value.untyped_storage()).numpy().tobytes()
+            layout = tuple(value.shape), value.stride(), value.storage_offset()
+            return _tensor, (raw, value.dtype, layout, value.requires_grad)
         return super().reducer_override(value)
 
 
-def _storage(raw: bytes, dtype: torch.dtype) -> torch.TypedStorage:
-    data = torch.frombuffer(bytearray(raw), dtype=torch.uint8).clone() if raw else torch.empty(0)
-    return torch.TypedStorage(wrap_storage=data.untyped_storage(), dtype=dtype, _internal=True)
+def _is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its bytes and their layout are all that there is to it."""
+    is_odd = tensor.is_quantized or tensor.is_nested or tensor.is_conj() or tensor.is_neg()
+    is_dense = tensor.is_cpu and tensor.layout is torch.strided
+    return is_dense and not is_odd and tensor.numel() > 0 and not vars(tensor)
+
+
+def _tensor(raw: bytes, dtype: torch.dtype, layout: Any, requires_grad: bool) -> torch.Tensor:
+    tensor = torch.frombuffer(bytearray(raw), dtype=dtype).clone().as_strided_(*layout)
+    return tensor.requires_grad_() if requires_grad else tensor
 
 
 def remember_submodules() -> None:

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 
 _DTYPES = {np.dtype(code).name: np.dtype(code) for code in "?bhiqBHIQefd"}
+_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+"""numpy takes longer to work out a name than we take to encode a small array."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -82,7 +84,7 @@ def _encode_key(key: Any) -> Any:
 
 def _encode_array(tag: str, values: torch.Tensor | np.ndarray) -> Any:
     array = values.numpy(force=True) if isinstance(values, torch.Tensor) else values
-    if array.dtype.name not in _DTYPES:
+    if array.dtype not in _NAMES:
         return encode(array.tolist()) if array.dtype.kind in "OU" else {"opaque": array.dtype.name}
     raw = base64.b64encode(array.tobytes()).decode("ascii")
-    return {tag: [array.dtype.name, list(array.shape), raw]}
+    return {tag: [_NAMES[array.dtype], list(array.shape), raw]}

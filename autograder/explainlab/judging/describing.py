@@ -121,15 +121,16 @@ def computes_nothing(findings: Sequence[Finding]) -> str:
     if any("idle" in each.got for each in returned):
         is_idle = all(each.got.get("idle") for each in returned)
         return "Your code returns without ever running the network." if is_idle else ""
-    # A result that is right by being constant, or the lone one that does not crash, shows nothing.
-    if len(returned) < 2 or _idleness(returned, "expected") is not None:
+    # The lone result that does not crash shows nothing.
+    if len(returned) < 2:
         return ""
     # An example may leave an argument to its default.
     names = set.union(*map(_returned_whole, returned))
     for each in returned:
         names -= each.case.example.arguments.keys() - _returned_whole(each)
     handed_back = [f"`{min(names)}`"] if names else _idleness(returned, "got")
-    if handed_back is None:
+    # Nor does one whose right value is itself a constant or an argument.
+    if handed_back is None or _idleness(returned, "expected") is not None:
         return ""
     if all(each.got["value"] is None for each in returned):
         return "Your code returns None. Is a `return` missing?"

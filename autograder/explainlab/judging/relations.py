@@ -6,6 +6,7 @@ Each sentence is one of our own. A number that a worker chose could carry a secr
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -49,8 +50,9 @@ def relation(misses: Sequence[Miss]) -> str:
     # One number can be related to another in too many ways.
     if sum(max(miss.got.numel(), miss.right.numel()) for miss in misses) < 2:
         return ""
-    first, *others = (list(_relations(miss)) for miss in misses)
-    return next((words for words in first if all(words in each for each in others)), "")
+    of_miss = cache(lambda index: set(_relations(misses[index])))
+    others = range(1, len(misses))
+    return next((w for w in _relations(misses[0]) if all(w in of_miss(n) for n in others)), "")
 
 
 def _relations(miss: Miss) -> Iterator[str]:
