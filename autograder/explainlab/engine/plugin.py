@@ -55,11 +55,11 @@ class JudgePlugin:
         if not self._workers.has_used(trial):
             return self._attempt(trial)
         # A used worker saves a fork. Only a pass counts there: a failure needs a fresh one.
-        hasty = replace(trial, seconds=_USED_WORKER_SECONDS, stop_early=True, records_calls=False)
+        hasty = replace(trial, seconds=_USED_WORKER_SECONDS, stop_early=True, explains=False)
         quick = self._attempt(hasty)
         if not quick.failures or quick.has("fault"):
             return quick
-        return self._attempt(trial)
+        return self._attempt(replace(trial, may_share=False))
 
     def _attempt(self, trial: Trial) -> Verdict:
         self._runner = runner = ProbeRunner(trial, self._workers)
@@ -73,7 +73,7 @@ class JudgePlugin:
             verdict = fault(str(error))
         except Exception:
             verdict = fault(traceback.format_exc())
-        runner.close(passed=not verdict.failures)
+        runner.close()
         return verdict
 
     def _outcomes(self, trial: Trial) -> Iterator[Outcome]:

@@ -35,6 +35,7 @@ class ProbeRunner:
         self._trial, self._workers = trial, workers
         self._loading = Loading(trial, workers)
         self._worker: Supervisor | None = None
+        self.explains = trial.explains
         self.guards = bool(trial.promises.arguments)
         self.leftovers: dict[str, Failure] = {}
         """What the guard has found so far, by its headline."""
@@ -56,7 +57,7 @@ class ProbeRunner:
         except Exception as error:
             raise GraderFaultError(f"A probe cannot be sent to a worker: {error!r}") from error
         worker = self._ready_worker()
-        worker.send("probe", sent, self._trial.exercise, self._trial.records_calls, self.guards)
+        worker.send("probe", sent, self._trial.exercise, self.explains, self.guards)
         calls: tuple[Call, ...] = ()
         left: list[tuple[Failure | None, Call]] = []
         value = None
@@ -133,9 +134,9 @@ class ProbeRunner:
         self._doubt_slips()
         return self._about(failure, len(self._runs) - 1, self._runs[-1].calls[-1:], compared)
 
-    def close(self, passed: bool) -> None:
+    def close(self) -> None:
         if self._worker:
-            self._workers.give_back(self._trial, self._worker, passed)
+            self._workers.give_back(self._trial, self._worker)
 
     def _about(
         self, failure: Failure, index: int, calls: tuple[Call, ...], compared: Compared | None

@@ -87,7 +87,8 @@ class Trial:
     may_share: bool = False
     """Whether a pass counts in a worker that has served the submission's other exercises."""
     stop_early: bool = False
-    records_calls: bool = True
+    explains: bool = True
+    """False if it only matters whether the checks pass."""
     looks_for: tuple[str, ...] = ()
     """The names that a trial which only imports asks the module for."""
 

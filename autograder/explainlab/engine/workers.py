@@ -30,8 +30,8 @@ class Workers:
         """Whether a worker that has served other exercises is waiting, where a fork would do."""
         return not self._launcher.is_slow and self._key(trial) in self._kept
 
-    def give_back(self, trial: Trial, worker: Supervisor, passed: bool) -> None:
-        shareable = trial.may_share and passed and worker.is_idle()
+    def give_back(self, trial: Trial, worker: Supervisor) -> None:
+        shareable = trial.may_share and worker.is_idle()
         # A whole module may have done anything to its process.
         if worker.alive and not trial.program.is_whole and (self._launcher.is_slow or shareable):
             self._kept[self._key(trial)] = worker

@@ -42,10 +42,10 @@ class Suite:
 
     def outcomes(self, run: ProbeRunner) -> Iterator[Judged]:
         """They all rest on one probe."""
-        pickled, told = self.pickled, False
+        pickled, told = self.pickled, not run.explains
         try:
             judging = _Judging(self, run, run(lambda student: observe_all(student, pickled)))
-            for_all = judging.idleness()
+            for_all = judging.idleness() if run.explains else None
         except CheckFailed as failed:
             for_all = run.explained(failed.failure)
         for name, weight in self.weights.items():
