@@ -1,6 +1,6 @@
 """A clean process with the libraries loaded, from which workers fork in milliseconds.
 
-It never sees a solution, a judge or a submission: those go straight to the worker. It runs no
+It never sees a solution, a check or a submission: those go straight to the worker. It runs no
 torch operation, because a child hangs if its parent has run one on several threads.
 """
 
@@ -9,16 +9,20 @@ import json
 import os
 import signal
 import socket
-import sys
 from contextlib import suppress
+from typing import NoReturn
+
+from explainlab.engine import worker
 
 
-def main() -> None:
-    control = socket.socket(fileno=int(sys.argv[1]))
-    gc.disable()
-    from explainlab.engine import worker
+def serve(control: socket.socket) -> NoReturn:
+    try:
+        _serve(control)
+    finally:
+        os._exit(0)
 
-    worker.preload(sys.argv[2:])
+
+def _serve(control: socket.socket) -> None:
     children: set[int] = set()
     while True:
         message, pipes, _, _ = socket.recv_fds(control, 1 << 16, 2)
@@ -51,8 +55,3 @@ def _end(pid: int) -> int:
         with suppress(ProcessLookupError):
             kill(pid, signal.SIGKILL)
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-
-
-if __name__ == "__main__":
-    main()
-    os._exit(0)

@@ -10,12 +10,18 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from explainlab.engine.frames import read_frame, take_standard_streams, write_frame
-from explainlab.engine.launchers import ONE_THREAD, kill_descendants, kill_tree, make_launcher
+from explainlab.engine.launchers import (
+    ONE_THREAD,
+    kill_descendants,
+    kill_tree,
+    make_launcher,
+    worker_environment,
+)
 from explainlab.engine.trial import Trial, Verdict, fault
 
 _UNWANTED_PLUGINS = ["cacheprovider", "logging", "faulthandler", "warnings"]
@@ -46,11 +52,14 @@ class Judge:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def _hear(self, trial: Trial) -> Verdict:
+        # The judge starts as a worker would, and hears of the user's variables only then.
+        requests = [trial] if self._process else [dict(os.environ), trial]
         process = self._process = self._process or self._start(trial.preload)
         assert process.stdin and process.stdout
         try:
             with suppress(OSError):
-                write_frame(process.stdin, pickle.dumps(trial))
+                for request in requests:
+                    write_frame(process.stdin, pickle.dumps(request))
             frame = read_frame(process.stdout)
         except BaseException:
             # After an interrupt, the answer still to come would pass for the next trial's.
@@ -63,12 +72,6 @@ class Judge:
 
     def _start(self, preload: Sequence[str]) -> "subprocess.Popen[bytes]":
         self._folder = Path(tempfile.mkdtemp(prefix="explainlab-")).resolve()
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-        environment |= ONE_THREAD | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONHASHSEED": "0"}
-        environment |= {"MPLBACKEND": "Agg", "PYTHONUTF8": "1", "PYTHONOPTIMIZE": ""}
-        if paths := environment.get("PYTHONPATH"):
-            absolute = [str(Path(path).absolute()) for path in paths.split(os.pathsep)]
-            environment["PYTHONPATH"] = os.pathsep.join(absolute)
         with (self._folder / "log").open("wb") as log:
             return subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, *preload],
@@ -76,15 +79,16 @@ class Judge:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=self._folder,
-                env=environment,
+                env=worker_environment(self._folder),
                 start_new_session=True,
             )
 
 
 def _serve() -> None:
     requests, replies = take_standard_streams()
+    gc.disable()
+    launcher = make_launcher(sys.argv[1:], private=(requests, replies))
     os.dup2(2, 1)  # Whatever pytest prints goes to the log.
-
     folder, inbox = Path.cwd(), queue.SimpleQueue[Trial]()
 
     def listen() -> None:
@@ -95,10 +99,8 @@ def _serve() -> None:
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)
 
-    # Workers import their libraries while this process imports its own.
-    launcher = make_launcher(folder, sys.argv[1:])
+    variables = pickle.loads(read_frame(requests) or pickle.dumps({}))
     threading.Thread(target=listen, daemon=True).start()
-    gc.disable()
     import pytest
 
     from explainlab.engine.plugin import JudgePlugin
@@ -106,6 +108,7 @@ def _serve() -> None:
 
     gc.freeze()
     gc.enable()
+    _adopt(variables)
 
     def answer(verdict: Verdict) -> None:
         with suppress(BrokenPipeError):
@@ -117,6 +120,14 @@ def _serve() -> None:
         [*options, *(f"-pno:{name}" for name in _UNWANTED_PLUGINS)],
         plugins=[JudgePlugin(iter(inbox.get, None), answer, Workers(launcher, folder))],
     )
+
+
+def _adopt(variables: Mapping[str, str]) -> None:
+    """Take on the user's environment, which a course's own checks may need."""
+    os.environ.clear()
+    os.environ.update({k: v for k, v in variables.items() if not k.startswith("PYTEST_")})
+    os.environ.update(ONE_THREAD, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", MPLBACKEND="Agg")
+    sys.dont_write_bytecode = bool(variables.get("PYTHONDONTWRITEBYTECODE"))
 
 
 if __name__ == "__main__":

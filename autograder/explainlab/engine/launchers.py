@@ -1,7 +1,9 @@
 """Starts worker processes: by forking a server on Linux, and from scratch elsewhere."""
 
+import gc
 import json
 import os
+import site
 import socket
 import subprocess
 import sys
@@ -17,8 +19,9 @@ ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
 # What Python and the numerical libraries may need in order to start.
-_INHERITED = ("SYSTEMROOT", "WINDIR", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
-_INHERITED_PREFIXES = ("OPENBLAS_", "EXPLAINLAB_CONFINE")
+_INHERITED: tuple[str, ...] = ("SYSTEMROOT", "WINDIR", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+_INHERITED += ("PYTHONHOME", "PYTHONNOUSERSITE")
+_INHERITED_PREFIXES = ("OPENBLAS_", "EXPLAINLAB_CONFINE", "EXPLAINLAB_WORKERS")
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,22 @@ class Process:
 class Forker:
     is_slow = False
 
-    def __init__(self, folder: Path, preload: Sequence[str]) -> None:
+    def __init__(self, preload: Sequence[str], private: Sequence[IO[bytes]]) -> None:
+        """Import the libraries, and fork the server from this process, so that both have them.
+
+        This process must know nothing yet that a worker may not. `private` stay with it.
+        """
+        from explainlab.engine import forkserver, worker
+
+        worker.import_libraries(preload)
+        gc.freeze()
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            self._server = subprocess.Popen(
-                _command("forkserver", str(theirs.fileno()), *preload),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                cwd=folder,
-                env=_environment(folder),
-            )
+            if os.fork() == 0:
+                self._control.close()
+                for stream in private:
+                    stream.close()
+                forkserver.serve(theirs)
 
     def launch(self, preload: Sequence[str]) -> Process:
         (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
@@ -68,8 +76,8 @@ class Spawner:
 
     is_slow = True
 
-    def __init__(self, folder: Path, preload: Sequence[str]) -> None:
-        self._folder = folder
+    def __init__(self, preload: Sequence[str]) -> None:
+        self._folder, self._environment = Path.cwd(), dict(os.environ)
         self._spare = self._spawn(preload)
 
     def launch(self, preload: Sequence[str]) -> Process:
@@ -78,20 +86,21 @@ class Spawner:
 
     def _spawn(self, preload: Sequence[str]) -> Process:
         child = subprocess.Popen(
-            _command("worker", *preload),
+            [sys.executable, "-P", "-m", "explainlab.engine.worker", *preload],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd=self._folder,
-            env=_environment(self._folder),
+            env=self._environment,
         )
         assert child.stdin and child.stdout
         return Process(child.stdin, child.stdout, lambda: kill_tree(child))
 
 
-def make_launcher(folder: Path, preload: Sequence[str]) -> Forker | Spawner:
+def make_launcher(preload: Sequence[str], private: Sequence[IO[bytes]]) -> Forker | Spawner:
+    """Workers get the environment that this process has now."""
     can_fork = sys.platform == "linux" and os.environ.get("EXPLAINLAB_WORKERS") != "spawn"
-    return Forker(folder, preload) if can_fork else Spawner(folder, preload)
+    return Forker(preload, private) if can_fork else Spawner(preload)
 
 
 def kill_tree(child: "subprocess.Popen[bytes]") -> int:
@@ -109,11 +118,8 @@ def kill_descendants(pid: int) -> None:
                 process.kill()
 
 
-def _command(module: str, *arguments: str) -> list[str]:
-    return [sys.executable, "-P", "-m", f"explainlab.engine.{module}", *arguments]
-
-
-def _environment(folder: Path) -> dict[str, str]:
+def worker_environment(folder: Path) -> dict[str, str]:
+    paths = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     inherited = {
         name: value
         for name, value in os.environ.items()
@@ -127,7 +133,8 @@ def _environment(folder: Path) -> dict[str, str]:
         "PATH": os.defpath,
         "USER": "student",
         "USERNAME": "student",
-        "PYTHONPATH": os.pathsep.join(sys.path),
+        "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in paths),
+        "PYTHONUSERBASE": site.getuserbase(),
         "PYTHONHASHSEED": "0",
         "PYTHONUTF8": "1",
         "MPLBACKEND": "Agg",

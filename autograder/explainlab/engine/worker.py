@@ -37,11 +37,15 @@ _MOST_CALLS = 24
 """Of a probe that makes more, the first ones and the last are reported."""
 
 
-def preload(modules: Iterable[str]) -> None:
+def import_libraries(modules: Iterable[str]) -> None:
     for name in ["explainlab.engine.pickling", "explainlab.judging.observing", *modules]:
         # Whatever needs a module that is missing will say so itself.
         with suppress(Exception):
             importlib.import_module(name)
+
+
+def preload(modules: Iterable[str]) -> None:
+    import_libraries(modules)
     _snapshot(len(sys.modules))
 
 
