@@ -99,6 +99,11 @@ def test_what_an_exercise_does_to_its_process_stays_there(grade, for_class):
     assert grade(with_body("causal_interchange", body), for_class=for_class).passed
 
 
+def test_a_failed_exercise_costs_nothing_to_those_that_share_its_worker(grade):
+    source = with_body("causal_interchange", "torch.stack = torch.Tensor.clone = None")
+    assert not_passed(grade(source, for_class=True)) == {"causal_interchange": "failed"}
+
+
 @pytest.mark.parametrize(
     "code",
     [
@@ -355,10 +360,19 @@ def test_a_missed_target_is_tried_on_other_seeds(grade, tmp_path):
     assert grade(SOLVED, ["concepts"], extra_checks=(extra,)).passed
 
 
-def test_a_killed_judge_is_replaced(grade, grader):
+def test_a_killed_judge_is_replaced_by_one_with_the_users_variables(
+    grade, grader, tmp_path, monkeypatch
+):
+    (extra := tmp_path / "test_variables.py").write_text(
+        "import os\nfrom explainlab.judging import check, expect\n"
+        "@check('concepts')\ndef test_it(run):\n"
+        "    theirs = run(lambda student: os.environ.get('COURSE_KEY'))\n"
+        "    expect((os.environ['COURSE_KEY'], theirs) == ('secret', None), 'Mixed up.')"
+    )
     grade(SOLVED, ["concepts"], for_class=True)
     grader._judge._process.kill()
-    assert grade(SOLVED, ["concepts"], for_class=True).passed
+    monkeypatch.setenv("COURSE_KEY", "secret")
+    assert grade(SOLVED, ["concepts"], for_class=True, extra_checks=(extra,)).passed
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="pins processes to a core")

@@ -1,9 +1,12 @@
 """What checks accept as a value, and how they show a difference."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
 
+from explainlab.engine.pickling import dump_probe
 from explainlab.engine.wire import Opaque
 from explainlab.judging import CheckFailed, expect_close
 
@@ -39,3 +42,20 @@ def test_the_first_entry_that_differs_is_named():
     told = failure(expected | {"weight": torch.eye(5)}, expected)
     assert told.expected == "weight: 1 at [0, 1]"
     assert told.got == "weight: 0 there; 20 of 25 values differ"
+
+
+@pytest.mark.parametrize(
+    "tensor",
+    [
+        torch.arange(12.0).reshape(3, 4).T[1:],
+        torch.tensor([[True], [False]]).expand(2, 3),
+        torch.ones(0, 3),
+        torch.tensor(2.0, dtype=torch.bfloat16, requires_grad=True),
+        torch.nn.Parameter(torch.arange(3.0)),
+    ],
+)
+def test_a_tensor_reaches_the_worker_as_it_is(tensor):
+    first, second = pickle.loads(dump_probe([tensor, tensor]))
+    assert first is second
+    torch.testing.assert_close(first, tensor, rtol=0, atol=0, check_stride=True)
+    assert (type(first), first.requires_grad) == (type(tensor), tensor.requires_grad)
