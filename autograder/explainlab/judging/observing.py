@@ -17,14 +17,15 @@ from explainlab.judging.examples import Case, New
 from explainlab.judging.training import Watcher
 
 
-def observe_all(student: ModuleType, pickled: bytes) -> list[dict[str, Any]]:
+def observe_all(student: ModuleType, pickled: list[bytes]) -> list[dict[str, Any]]:
     """What each of some pickled cases gives, or else the name of its error."""
     found = []
-    for index, case in enumerate(pickle.loads(pickled)):
+    for each in pickled:
+        case = pickle.loads(each)
         seen = _caught(student, case, case.takes_gradients)
         if "raised" in seen and case.takes_gradients:
             # It may be the gradients alone that are the trouble.
-            seen = _caught(student, pickle.loads(pickled)[index], False)
+            seen = _caught(student, pickle.loads(each), False)
         found.append(seen)
     return found
 

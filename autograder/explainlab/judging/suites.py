@@ -65,8 +65,9 @@ class Suite:
         }
 
     @cached_property
-    def pickled(self) -> bytes:
-        return dump_probe([case.copy() for case in self.cases])
+    def pickled(self) -> list[bytes]:
+        """Each by itself, so that in the worker no two cases share an argument."""
+        return [dump_probe(case) for case in self.cases]
 
 
 class _Judging:
