@@ -85,8 +85,7 @@ def test_a_disaster_costs_only_its_exercise(grade, body, status, told):
     assert told in results(report)["causal_interchange"].message
 
 
-@pytest.mark.parametrize("for_class", [False, True])
-def test_what_an_exercise_does_to_its_process_stays_there(grade, for_class):
+def test_what_an_exercise_does_to_its_process_stays_there(grade):
     body = """
     import os
     os.chdir("/")
@@ -96,12 +95,12 @@ def test_what_an_exercise_does_to_its_process_stays_there(grade, for_class):
     values = {name: run_causal_model(model, x)[name] for name, x in sources.items()}
     return run_causal_model(model, base, values)["output"]
     """
-    assert grade(with_body("causal_interchange", body), for_class=for_class).passed
+    assert grade(with_body("causal_interchange", body)).passed
 
 
 def test_a_failed_exercise_costs_nothing_to_those_that_share_its_worker(grade):
     source = with_body("causal_interchange", "torch.stack = torch.Tensor.clone = None")
-    assert not_passed(grade(source, for_class=True)) == {"causal_interchange": "failed"}
+    assert not_passed(grade(source)) == {"causal_interchange": "failed"}
 
 
 @pytest.mark.parametrize(

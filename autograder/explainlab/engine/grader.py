@@ -97,7 +97,7 @@ class Grader:
             preload=libraries(assignment),
             statement_seconds=_WHOLE_SECONDS if program.is_whole else _SHORTCUT_SECONDS,
             private=(*settings.private, *settings.extra_checks),
-            may_share=settings.for_class and not exercise.trains,
+            may_share=not exercise.trains,
         )
 
     def hear(self, trial: Trial, remember: bool = False) -> Verdict:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rich.console import Console
-from rich.markdown import Markdown
 
 from explainlab.course import Assignment, Question
 from explainlab.course.written import (
@@ -66,6 +65,8 @@ def written_work(folder: Path, assignment: Assignment) -> tuple[dict[str, bytes]
 
 
 def show_model_answer(console: Console, question: Question) -> None:
+    from rich.markdown import Markdown  # It is slow to import, and every check would wait.
+
     rubric = "\n".join(f"- {item.text}" for item in question.rubric)
     parts = {"The question": question.prompt, "A good answer": rubric, "One such": question.answer}
     console.print(Markdown("\n\n".join(f"**{title}**\n\n{text}" for title, text in parts.items())))
