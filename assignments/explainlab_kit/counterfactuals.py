@@ -1,5 +1,6 @@
 """The records that IIA and IIT pass around, and clear errors for slips in their arguments."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -119,7 +120,7 @@ def require_classes(logits: Tensor, labels: Tensor) -> None:
         )
     if len(labels) == 0:
         raise ValueError("The batch is empty.")
-    if logits.isnan().any():
+    if math.isnan(logits.max().item()):
         raise ValueError("The network's logits hold NaN, as after an overflow in half precision.")
     lowest, highest = map(int, labels.aminmax())
     if lowest < 0 or highest >= logits.shape[1]:

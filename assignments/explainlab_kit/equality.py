@@ -49,7 +49,7 @@ class ReluLayer(nn.Linear):
     """A linear map and its ReLU as one layer, so that a site in it holds the units' activations."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input).relu()
+        return super().forward(input).relu_()
 
 
 def equality_network(generator: torch.Generator) -> nn.Sequential:

@@ -79,7 +79,7 @@ GUARDS: Mapping[str, Mapping[str, Sequence[Guard]]] = {
 
 ADAPTERS: Mapping[str, Mapping[str, Sequence[Adapter]]] = {
     "interventions": {
-        "read_activation": [adapters.saveable],
+        "read_activation": [adapters.contiguous],
         "probe_r2": [adapters.in_evaluation, adapters.full_precision],
         "largest_effect": [adapters.in_evaluation],
     },

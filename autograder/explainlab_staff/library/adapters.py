@@ -55,6 +55,11 @@ def saveable(function: Function, arguments: Arguments) -> Any:
     return _each(lambda tensor: tensor.clone(memory_format=torch.contiguous_format), result)
 
 
+def contiguous(function: Function, arguments: Arguments) -> Any:
+    """As `saveable`, for a result that is a copy already."""
+    return function(**arguments).contiguous()
+
+
 def _each(change: Function, value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _each(change, each) for key, each in value.items()}

@@ -118,7 +118,8 @@ def rows_along_the_batch(
         return patch
 
     def choose(callee: Function, mask: Tensor, patch: Tensor, other: Tensor) -> Tensor:
-        axis = axes[id(patch)]
+        if (axis := axes[id(patch)]) == 0:
+            return callee(mask, patch, other)
         return callee(mask, patch.movedim(axis, 0), other.movedim(axis, 0)).movedim(0, axis)
 
     run = partial(_run_watching, [alignment[name] for name in batch.sources], True)
