@@ -228,6 +228,31 @@ def test_one_bug_costs_once(grade, body, status):
     assert results(report)["largest_effect"].borrowed == ()
 
 
+def test_an_exercise_is_not_first_tried_on_top_of_a_known_mistake(grade, monkeypatch):
+    heard, hear = [], Grader.hear
+
+    def noting(grader, trial, remember=False):
+        heard.append(trial.exercise)
+        return hear(grader, trial, remember)
+
+    monkeypatch.setattr(Grader, "hear", noting)
+    assert not_passed(grade(with_body("read_activation", "return inputs"))) == {
+        "read_activation": "failed"
+    }
+    assert heard.count("interchange") == 1
+
+
+def test_an_exercise_that_makes_up_for_its_prerequisite_passes(grade):
+    negated = with_body("read_activation", READ.replace("return ", "return -"))
+    body = """
+patches = {site: -read_activation(network, source, site) for site, source in sources.items()}
+return run_with_patches(network, base, patches)
+"""
+    found = results(grade(with_body("interchange", body, negated)))
+    assert found["read_activation"].status == "failed"
+    assert (found["interchange"].status, found["interchange"].borrowed) == ("passed", ())
+
+
 def test_a_prerequisite_that_only_the_student_calls_is_borrowed_too(grade):
     body = "read_activation(network, inputs, site)\n" + "\n".join(
         [

@@ -5,7 +5,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -217,35 +217,39 @@ class Grading:
 
     def _by_running(self, exercise: Exercise) -> ExerciseResult:
         submission = self.submission
-        prerequisites = submission.prerequisites(exercise)
-        # Waiting once for an endless loop is enough.
-        stalls = any(
-            self._results[name].status == "timeout" for name in self._results.keys() & prerequisites
-        )
-        own = None if stalls and submission.reference else self._attempt(exercise, [])
-        if own and not own.verdict.failures:
+        prerequisites = tuple(submission.prerequisites(exercise))
+        attempt = cache(partial(self._attempt, exercise))
+        known = {self._results[name].status for name in self._results.keys() & prerequisites}
+        # On top of a known mistake the exercise is likely to fail, and could score no higher.
+        if submission.reference and known - {"passed"}:
+            lent = attempt(prerequisites if exercise.trains else self._failed(prerequisites))
+            # Waiting once more for an endless loop is enough.
+            if not lent.verdict.failures or ("timeout" in known and lent.verdict.has("timeout")):
+                return self._score(exercise, lent)
+        own = attempt(())
+        if not own.verdict.failures:
             return self._score(exercise, own)
-        failed = [name for name in prerequisites if self.result(name).status != "passed"]
+        failed = self._failed(prerequisites)
         # A prerequisite that has kept its promises must cost nothing. It may still be slow, or
         # leave something behind that its own docstring says nothing about.
-        suspects = prerequisites if own and _may_be_caused_above(exercise, own.verdict) else failed
+        suspects = prerequisites if _may_be_caused_above(exercise, own.verdict) else failed
         if suspects and submission.reference:
-            again = self._attempt(exercise, suspects)
-            if own is None and again.verdict.failures and not again.verdict.has("timeout"):
-                own = self._attempt(exercise, [])
-            if own is None or again.is_last:
-                return self._score(exercise, again)
+            again = attempt(suspects)
             gain = again.verdict.share - own.verdict.share
-            if not own.is_last and (gain > 0 or (gain == 0 and failed)):
+            if again.is_last or (not own.is_last and (gain > 0 or (gain == 0 and failed))):
                 return self._score(exercise, again)
-        assert own is not None
         result = self._score(exercise, own)
-        blockers = [] if submission.reference else failed + submission.unstarted_elsewhere(exercise)
+        blockers = (
+            [] if submission.reference else [*failed, *submission.unstarted_elsewhere(exercise)]
+        )
         if blockers and result.status != "grader fault":
             message = f"Blocked by {', '.join(blockers)}. Get that right first."
             blocked = {"status": "blocked", "message": message, "cause": "", "call": ""}
             return result.model_copy(update=blocked)
         return result
+
+    def _failed(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(name for name in names if self.result(name).status != "passed")
 
     def _attempt(self, exercise: Exercise, borrowed: Sequence[str]) -> Attempt:
         def hear(program: Program) -> tuple[Trial, Verdict]:

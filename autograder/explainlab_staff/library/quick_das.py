@@ -1,6 +1,5 @@
 """A `train_das` that runs the network once a step, however many variables there are."""
 
-from collections.abc import Iterable
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -23,21 +22,6 @@ from explainlab_staff.library.passes import watching
 def make_train_das(das: ModuleType) -> Function:
     # Its guard would add and remove a hook in every pass. Here one watches the whole search.
     read_activation = das.read_activation.__wrapped__
-    orthonormalize = das.orthonormalize
-
-    def swap(
-        site: Site, bases: Iterable[Tensor], axis: int | None, read: list[Tensor], *call: Any
-    ) -> Any:
-        """A forward hook that puts each source's part into its subspace."""
-        whole = activation_of(output := call[-1])
-        activation = widened(whole[index := site.index(whole)].clone())
-        patch = activation.movedim(site.dim, -1)
-        for k, basis in enumerate(bases):
-            source = read[k] if axis is None else activation.roll(k + 1, dims=axis)
-            patch = das.swap_subspace(patch, source.movedim(site.dim, -1), basis)
-        patched = whole.clone()
-        patched[index] = patch.movedim(-1, site.dim)
-        return with_activation(output, patched)
 
     def train_das(
         network: nn.Module,
@@ -48,8 +32,9 @@ def make_train_das(das: ModuleType) -> Function:
         recipe: Recipe,
         generator: torch.Generator,
     ) -> dict[str, Tensor]:
-        matrices = {name: nn.Parameter(basis.clone()) for name, basis in start.items()}
-        optimizer = recipe.optimizer(matrices.values())
+        matrix = nn.Parameter(torch.cat(list(start.values()), dim=1))
+        widths = [basis.shape[1] for basis in start.values()]
+        optimizer = recipe.optimizer([matrix])
         with frozen(network), watching([site], network, patches=True) as watcher:
             watched, layer = Watched(network, watcher), site.module(network)
             for _ in recipe.schedule(optimizer):
@@ -61,13 +46,30 @@ def make_train_das(das: ModuleType) -> Function:
                 # a layer without a dimension for the batch needs a pass for each.
                 apart = sources.values() if axis is None else ()
                 read = [widened(read_activation(watched, source, site)) for source in apart]
-                bases = orthonormalize(matrices).values()
-                with layer.register_forward_hook(partial(swap, site, bases, axis, read)):
+                # QR may flip a column's sign, which makes no difference to a swap.
+                swap = partial(_swap, site, torch.linalg.qr(matrix).Q, widths, axis, read)
+                with layer.register_forward_hook(swap):
                     logits = watched(base)
                 require_classes(logits, labels)
-                optimizer.zero_grad()
+                matrix.grad = None
                 cross_entropy(widened(logits), labels).backward()
                 optimizer.step()
-        return {name: basis.detach() for name, basis in orthonormalize(matrices).items()}
+        found = matrix.detach().split(widths, dim=1)
+        return das.orthonormalize(dict(zip(start, found, strict=True)))
 
     return train_das
+
+
+def _swap(
+    site: Site, basis: Tensor, widths: list[int], axis: int | None, read: list[Tensor], *call: Any
+) -> Any:
+    """A forward hook that gives each variable's columns of `basis` its source's coordinates."""
+    whole = activation_of(output := call[-1])
+    activation = widened(whole[index := site.index(whole)])
+    moves = []
+    for k, columns in enumerate(basis.split(widths, dim=1)):
+        source = read[k] if axis is None else activation.roll(k + 1, dims=axis)
+        moves.append((source - activation).movedim(site.dim, -1) @ columns)
+    patched = whole.clone()
+    patched[index] = activation + (torch.cat(moves, dim=-1) @ basis.T).movedim(-1, site.dim)
+    return with_activation(output, patched)
