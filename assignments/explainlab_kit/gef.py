@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from explainlab_kit.data.text import PAD
+from explainlab_kit.recipes import fuse_when_safe
 from explainlab_kit.sites import Site
 
 
@@ -98,6 +99,7 @@ def fading_adam(network: nn.Module, steps: int, rate: float = 0.01) -> torch.opt
             group["lr"] = group["peak"] * left
 
     optimizer.register_step_pre_hook(fade)
+    optimizer.register_step_pre_hook(fuse_when_safe)
     return optimizer
 
 

@@ -31,6 +31,17 @@ def passes_over(data: Tensor) -> Sampler:
     return sample
 
 
+def fuse_when_safe(optimizer: torch.optim.Optimizer, *_: object) -> None:
+    """A hook to run before each step of an optimiser that was made with `fused=True`.
+
+    The fused update pairs weights and gradients by their place in memory. It would silently mix
+    up a gradient that is laid out otherwise, as one from `torch.autograd.grad` can be.
+    """
+    for group in optimizer.param_groups:
+        weights = (weight for weight in group["params"] if weight.grad is not None)
+        group["fused"] = all(weight.grad.stride() == weight.stride() for weight in weights)
+
+
 @dataclass(frozen=True)
 class Recipe:
     """How long and how fast to train, with AdamW."""
@@ -49,9 +60,11 @@ class Recipe:
 
     def optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
         # On a small network, the unfused update takes as long as the forward pass.
-        return torch.optim.AdamW(
+        optimizer = torch.optim.AdamW(
             parameters, self.rate, betas=self.betas, weight_decay=self.weight_decay, fused=True
         )
+        optimizer.register_step_pre_hook(fuse_when_safe)
+        return optimizer
 
     def schedule(self, optimizer: torch.optim.Optimizer) -> Iterator[int]:
         """Count the steps like `range(steps)`, and set the optimiser's rate before each.
