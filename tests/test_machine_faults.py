@@ -78,13 +78,26 @@ def graded_under(prefix, tmp_path, sources):
     return rows_in(out)["ann"], run_grade(folder, out)["ann"]
 
 
-@pytest.mark.slow
-def test_a_full_disk_is_a_fault_until_it_is_mended(tmp_path):
-    (disk := tmp_path / "disk").mkdir()
-    script = 'mount -t tmpfs -o size=1m none "$0" && TMPDIR="$0" exec "$@"'
+def with_a_small_disk(disk, size):
+    """The start of a command whose temporary folder, `disk`, holds no more than `size`."""
+    disk.mkdir()
+    script = f'mount -t tmpfs -o size={size} none "$0" && TMPDIR="$0" exec "$@"'
     prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, disk]
     if not shutil.which("unshare") or subprocess.run([*prefix, "true"], check=False).returncode:
         pytest.skip("needs a mount namespace, for a small disk")
+    return prefix
+
+
+def test_a_command_that_fills_the_disk_says_so_without_a_traceback(tmp_path):
+    prefix = with_a_small_disk(tmp_path / "disk", "4k")
+    command = [sys.executable, "-m", "explainlab", "start", tmp_path / "disk"]
+    done = subprocess.run([*prefix, *command], check=False, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (2, "Error: [Errno 28] No space left on device\n")
+
+
+@pytest.mark.slow
+def test_a_full_disk_is_a_fault_until_it_is_mended(tmp_path):
+    prefix = with_a_small_disk(tmp_path / "disk", "1m")
     body = f"torch.save(torch.ones(10**6), 'big.pt')\n{KEY}"
     before, after = graded_under(prefix, tmp_path, answering(body))
     assert (before["status"], before["score"], after["score"]) == ("grader fault", "", "3")

@@ -74,7 +74,8 @@ def test_the_demo_grades_its_class(source, request):
     environment.run("explainlab", "demo")
     (gradebook,) = environment.folder.parent.glob("explainlab-demo*/**/grades.csv")
     with gradebook.open(encoding="utf-8-sig") as file:
-        shares = {float(row["score"]) / float(row["max_score"]) for row in csv.DictReader(file)}
+        marked = [row for row in csv.DictReader(file) if row["status"] != "awaiting marks"]
+    shares = {float(row["score"]) / float(row["max_score"]) for row in marked}
     assert {0, 1} < shares
 
 

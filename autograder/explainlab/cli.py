@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that each starts fast."""
 
+import errno
 import importlib
 import io
 import sys
@@ -181,5 +182,6 @@ def main() -> None:
 def _is_for_the_user(error: Exception) -> bool:
     from explainlab_kit.data import DataError
 
-    names_a_file = isinstance(error, OSError) and error.filename is not None
-    return names_a_file or isinstance(error, ExplainlabError | DataError)
+    if isinstance(error, OSError):
+        return error.filename is not None or error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return isinstance(error, ExplainlabError | DataError)

@@ -49,19 +49,21 @@ class GradedClass:
 def grade_class(request: Request) -> GradedClass:
     with planned(request) as plan:
         pool = _open_pool(request, plan)
-        with closing(pool), tempfile.TemporaryFile() as spool:
+        with closing(pool):
             warnings = [f"Protection is off: student code can {x}." for x in pool.unprotected]
             show_notes(make_console(stderr=True), warnings)
             plan.save()
-            with zipfile.ZipFile(spool, "w", zipfile.ZIP_DEFLATED) as to_return:
-                results = ClassResults(plan.course.assignment)
-                run = _Run(plan, to_return, results, terms_of(plan.course))
-                run.grade(pool)
-            spool.seek(0)
-            if to_return.namelist():
-                write_atomically(plan.folder.path / RETURN, spool)
-            else:
-                (plan.folder.path / RETURN).unlink(missing_ok=True)
+            # In the grade folder, so that a full temporary disk cannot cost the whole run.
+            with tempfile.TemporaryFile(dir=plan.folder.private) as spool:
+                with zipfile.ZipFile(spool, "w", zipfile.ZIP_DEFLATED) as to_return:
+                    results = ClassResults(plan.course.assignment)
+                    run = _Run(plan, to_return, results, terms_of(plan.course))
+                    run.grade(pool)
+                spool.seek(0)
+                if to_return.namelist():
+                    write_atomically(plan.folder.path / RETURN, spool)
+                else:
+                    (plan.folder.path / RETURN).unlink(missing_ok=True)
     return GradedClass(plan, run.results, run.finish(pool.unprotected))
 
 
