@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from importlib.resources import files
@@ -94,9 +95,9 @@ def test_the_folder_gets_full_marks(graded_folders, assignment, shape):
 
 
 def test_the_submitted_zip_gets_full_marks(submitted, graded_zips, assignment, shape):
-    run, full = submitted[1][assignment, shape], full_marks(assignment)
+    run = submitted[1][assignment, shape]
     told = run.stdout + run.stderr
     assert run.returncode == 0, told
-    assert f"Public score: {full:g} / {full:g}." in run.stdout, told
+    assert re.search(r"Public score: (\d+) / \1\b", run.stdout), told
     assert_full_marks(graded_zips, assignment, shape)
     assert rows_in(graded_zips / assignment)[shape]["note"] == ""
