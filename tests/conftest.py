@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from drafts import QUICK
+from explainlab.engine.grader import Grader, Settings
+
 # Without these, Chromium calls home at every start.
 _OFFLINE = [
     "--disable-gpu",
@@ -81,3 +84,20 @@ def classroom(first_class, tmp_path):
     from classes import Classroom
 
     return Classroom(first_class, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def grader():
+    with Grader() as grader:
+        yield grader
+
+
+@pytest.fixture
+def grade(grader):
+    """Grades with other settings each time, on one warm judge."""
+
+    def grade(source, only=None, assignment=QUICK, helpers=None, **settings):
+        grader.settings = Settings(**settings)
+        return grader.grade(assignment, {assignment.name: source, **(helpers or {})}, only)
+
+    return grade

@@ -50,3 +50,14 @@ def explainlab(*arguments, **options):
     return subprocess.run(
         command, capture_output=True, encoding="utf-8", errors="replace", check=False, **options
     )
+
+
+QUICK = with_limits(seconds=1.5, megabytes=300)
+READ = """
+seen = []
+def record(module, args, output):
+    seen.append(activation_of(output)[site.index(activation_of(output))].clone())
+with site.module(network).register_forward_hook(record):
+    network(inputs)
+return seen[0]
+"""

@@ -12,7 +12,7 @@ from classes import FULL, MODULE, run_grade, write, zipped
 from drafts import INTERVENTIONS, SOLVED, TEMPLATE, not_passed, only_concepts, results, with_body
 from explainlab.course import find_assignment
 from explainlab.engine import statements
-from explainlab.engine.grader import Grader, Settings
+from explainlab.engine.grader import Settings
 from explainlab.engine.work import MOST_MEGABYTES, read_work
 from explainlab.learner.submitting import hand_in
 from explainlab_staff.intake.reading import read_submission
@@ -69,12 +69,6 @@ SHAPES = {
         MODULE: spelt("sqlite3.connect('k').execute('vacuum') and 'BDC'", "import sqlite3")
     },
 }  # fmt: skip
-
-
-@pytest.fixture(scope="module")
-def grader():
-    with Grader() as grader:
-        yield grader
 
 
 @pytest.fixture
