@@ -18,6 +18,7 @@ from rich.console import Console
 from rich.table import Table
 
 import classes
+import term
 import waiting
 from explainlab.course import assignments
 from figures import Bench, Figure
@@ -47,7 +48,7 @@ AGAINST_TORCH = [waiting.cold, waiting.checks, waiting.warm, waiting.equality]
 AGAINST_TORCH += [waiting.pvr, waiting.monli]
 CLASSES = [classes.throughput, classes.regrade, classes.released, classes.scale, classes.memory]
 PARTS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
-    part.__name__: part for part in [*AGAINST_TORCH, *CLASSES, pyvene, pyvene_lm]
+    part.__name__: part for part in [*AGAINST_TORCH, *CLASSES, term.totals, pyvene, pyvene_lm]
 }
 
 

@@ -29,6 +29,27 @@ PICTURE = base64.b64decode(
     "DwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 )
 """A PNG of one pixel."""
+HOSTILE = """<script>document.title = 'taken'</script>
+<img src=x onerror="document.title = 'taken'">
+[link](javascript:alert(1)) <http://example.invalid> ![far](http://example.invalid/a.png)
+![drawn](a.svg) ![inline](data:image/svg+xml;base64,AAAA) ![x" onload="alert(1)](plot.png)"""
+
+
+def sheet(answer):
+    return {"interventions.md": f"## chance_agreement\n\n## two_scores\n\n{answer}\n"}
+
+
+def gradescope(*submissions):
+    """The files of an export. Each submission is (ids, time, files, times of its history...)."""
+    listing = "".join(
+        f"submission_{number}:\n  :created_at: {time}:00 Z\n  :submitters:\n"
+        + "".join(f"  - :sid: {person}\n" for person in people.split())
+        + "  :history:\n"
+        + "".join(f"  - :created_at: {other}:00 Z\n" for other in history)
+        for number, (people, time, _, *history) in enumerate(submissions)
+    )
+    files = {f"submission_{number}": each[2] for number, each in enumerate(submissions)}
+    return {"submission_metadata.yml": listing, **files}
 
 
 def cells_of(source):
@@ -100,6 +121,14 @@ class Classroom:
 
     def file(self, name, content):
         return write(self.folder, {name: content}) / name
+
+    def adjust(self, *lines):
+        """Regrade with these lines as the adjustments."""
+        self.file("out/adjustments.csv", "\n".join([*lines, ""]))
+        return self.grade(None)
+
+    def page(self, student):
+        return (self.out / "feedback" / f"{student}.html").read_text("utf-8")
 
     def grade(self, files, **options):
         """`files` is a folder as a dict, a zip as bytes, or None for a regrade."""

@@ -69,7 +69,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_gradebook(tmp_path):
         client = stack.enter_context(distributed.Client(address, set_as_default=False))
         client.wait_for_workers(2, timeout=300)
         run = thread.submit(run_grade, folder, out, course=course, scheduler=address)
-        wait_for(lambda: list(out.glob("reports/[0-4].json")), lambda: not run.done())
+        wait_for(
+            lambda: list(out.glob(".explainlab/next/reports/[0-4].json")), lambda: not run.done()
+        )
         # From here on the checks exist only where messages have taken them.
         (course / "own.py").unlink()
         processing = client.processing()

@@ -13,8 +13,7 @@ from drafts import INTERVENTIONS, SOLVED, TEMPLATE, explainlab, with_body
 from explainlab.errors import ExplainlabError
 from explainlab_staff import EDITION
 from explainlab_staff.course_file import Course, read_course
-from explainlab_staff.grading import batch, fingerprints, pool
-from explainlab_staff.grading.folder import GradeFolder
+from explainlab_staff.grading import batch, command, fingerprints, pool
 
 pytestmark = pytest.mark.long
 
@@ -76,12 +75,22 @@ def test_a_new_seed_or_a_damaged_result_runs_again(classroom, runs):
 
 
 def test_whatever_decides_a_score_is_in_the_key(tmp_path, monkeypatch):
+    def key(course):
+        return fingerprints.digest(fingerprints.terms_of(course, fingerprints.machine_digest()))
+
     write(tmp_path, {"course.toml": COURSE, "own.py": OWN_CHECK})
     course = read_course(tmp_path, INTERVENTIONS)
     others = [replace(course, seed=6), replace(course, checks=()), Course(INTERVENTIONS, 5)]
-    digests = [fingerprints.course_digest(each) for each in [course, *others]]
+    digests = [*map(key, [course, *others])]
     write(tmp_path, {"own.py": OWN_CHECK + BROKEN_CHECK})
-    digests.append(fingerprints.course_digest(course))
+    digests.append(key(course))
+    for owner, name, value in [
+        (sys, "version", "3.99"),
+        (fingerprints, "_libraries", lambda: ["einops 0.8"]),
+        (fingerprints, "missing_protections", lambda: ["everything"]),
+    ]:
+        monkeypatch.setattr(owner, name, value)
+        digests.append(key(course))
     monkeypatch.setattr(
         fingerprints, "installation_digest", fingerprints.installation_digest.__wrapped__
     )
@@ -89,7 +98,7 @@ def test_whatever_decides_a_score_is_in_the_key(tmp_path, monkeypatch):
         monkeypatch.setattr(fingerprints, "EDITION", replace(EDITION, **{part: tmp_path}))
         for text in ("N = 1", "N = 2"):
             write(tmp_path, {"cases.py": text})
-            digests.append(fingerprints.course_digest(course))
+            digests.append(key(course))
     assert len(set(digests)) == len(digests)
 
 
@@ -105,7 +114,7 @@ def test_a_courses_own_checks_and_points_and_a_fault_in_them(classroom, runs, ca
     assert [rows["1"][c] for c in ("status", "score", "probe_r2")] == ["grader fault", "", ""]
     assert rows["1"]["concepts"] == "10"
     assert "Ann,1,\n" in (classroom.out / "gradebook.csv").read_text()
-    assert "1: The grader failed on probe_r2" in capsys.readouterr().out
+    assert "fault: The grader failed on probe_r2" in capsys.readouterr().out
     assert len(list(stored.iterdir())) == before + 1
     assert "lost-by-staff" in (classroom.out / "reports" / "1.json").read_text("utf-8")
     assert "lost-by-staff" not in (classroom.out / "feedback" / "1.html").read_text("utf-8")
@@ -123,22 +132,49 @@ def test_a_courses_own_checks_and_points_and_a_fault_in_them(classroom, runs, ca
         (COURSE.replace(".concepts", ".concept"), "Did you mean interventions.concepts"),
         (COURSE.replace("10", "-1"), "points"),
         (COURSE.replace("own.py", "lost.py"), "no such file"),
-        (COURSE.replace("own.py", "misspelt.py"), "misspelt.py: There is no exercise"),
     ],
 )
 def test_a_bad_course_file_gets_a_clear_error(tmp_path, text, told):
-    misspelt = OWN_CHECK.replace('"concepts"', '"concept"')
-    write(tmp_path, {"course.toml": text, "own.py": OWN_CHECK, "misspelt.py": misspelt})
+    write(tmp_path, {"course.toml": text, "own.py": OWN_CHECK})
     with pytest.raises(ExplainlabError, match=told):
         read_course(tmp_path, INTERVENTIONS)
 
 
+@pytest.mark.parametrize(
+    ("code", "told"),
+    [
+        (
+            '@check(exercise="probe_r")\ndef test_it(run): ...',
+            "Did you mean interventions.probe_r2",
+        ),
+        (
+            '@examples("probe_r", "")\ndef some(draw, size): ...',
+            "Did you mean interventions.probe_r2",
+        ),
+        ('@check("probe_r2")\ndef it_works(run): ...', "it_works would never run"),
+        ("import sample_library", "sample_library"),
+    ],
+)
+def test_a_private_check_that_would_never_run_is_an_error(grade, tmp_path, code, told):
+    write(tmp_path, {"own.py": f"from explainlab.judging import check, examples\n{code}"})
+    with pytest.raises(ExplainlabError, match=f"(?s)own.py.*{told}"):
+        grade(SOLVED, extra_checks=(tmp_path / "own.py",))
+
+
+def test_a_misspelt_private_check_stops_grade_before_it_writes(tmp_path):
+    misspelt = OWN_CHECK.replace('"concepts"', '"concept"')
+    write(tmp_path, {"course.toml": COURSE, "own.py": misspelt, "in/ann.py": SOLVED})
+    with pytest.raises(ExplainlabError, match=r"own\.py: There is no exercise"):
+        run_grade(tmp_path / "in", tmp_path / "out", course=tmp_path / "course.toml")
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_crash_on_one_submission_is_a_fault_and_the_batch_goes_on(classroom, monkeypatch):
-    read = batch.read_items
+    read = batch.read_student
     monkeypatch.setattr(
         batch,
-        "read_items",
-        lambda items, a: 1 / 0 if items[0].path == "bo.py" else read(items, a),
+        "read_student",
+        lambda student, *rest: 1 / 0 if student.id == "bo" else read(student, *rest),
     )
     rows = classroom.grade(CLASS)
     assert [row["score"] for row in rows.values()] == [f"{FULL:g}", "", "0"]
@@ -171,16 +207,16 @@ def test_a_folder_of_other_results_is_refused(first_class, tmp_path):
         run_grade(tmp_path / "in", tmp_path / "out")
     assert (tmp_path / "out" / "grades.csv").read_text() == "theirs"
     with pytest.raises(ExplainlabError, match="holds the grades of interventions"):
-        GradeFolder(first_class, "iia")
+        command.grade("iia", None, first_class)
 
 
 @pytest.mark.slow
 def test_after_a_kill_the_same_command_resumes(tmp_path, runs):
     files = {f"{number}/{MODULE}": f"{SOLVED}# {number}\n" for number in range(4)}
     folder, out = write(tmp_path / "class", files), tmp_path / "out"
-    command = ["-m", "explainlab", "grade", "interventions", folder, "--out", out, "--jobs", "1"]
-    with subprocess.Popen([sys.executable, *command]) as process:
-        while process.poll() is None and not list(out.glob("reports/*.json")):
+    words = ["-m", "explainlab", "grade", "interventions", folder, "--out", out, "--jobs", "1"]
+    with subprocess.Popen([sys.executable, *words]) as process:
+        while process.poll() is None and not list(out.glob(".explainlab/results/*.json")):
             time.sleep(0.02)
         process.kill()
     done = len(list(out.glob(".explainlab/results/*.json")))
@@ -204,6 +240,8 @@ def test_the_demo_really_grades_and_overwrites_nothing(tmp_path):
     assert rows.pop("sample-all-mistakes")["status"] == "awaiting marks"
     assert rows["sample-partner"]["score"] == rows["sample-mistake-1"]["score"]
     assert float(rows["sample-late"]["penalty"]) == 4.2
+    assert "sample-library would get 18." in done.stdout
+    assert (rows["sample-library"]["status"], rows["sample-library"]["score"]) == ("graded", "18")
     assert "Slip days for interventions: 1" in done.stdout
     assert rows.pop("sample-untouched")["score"] == "0"
     assert rows["sample-endless-loop"]["largest_effect"] == "0"

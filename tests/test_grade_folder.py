@@ -1,7 +1,10 @@
 """A grade folder over many runs: what it keeps and remembers, and what it says has moved."""
 
-import json
+import os
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,12 +12,11 @@ import pytest
 from classes import FULL, MODULE, WRITTEN, WRONG, pick, read_csv, rows_in, run_grade
 from drafts import SOLVED, TEMPLATE
 from explainlab.errors import ExplainlabError
-from explainlab_staff.grading.totals import totals
+from explainlab_staff.grading.opening import for_grading
 
 PERFECT = f"{FULL:g}"
 CLASS = {"1.py": SOLVED, "2.py": WRONG, "3.py": TEMPLATE}
 BOOK = "Student,ID,HW (1)\nAnn,1,\nBo,2,\nCy,3,\nDi,4,\n"
-RELEASED = Path(__file__).parent / "released"
 
 
 def moved(classroom):
@@ -58,12 +60,11 @@ def test_forgetting_the_submissions_keeps_only_this_export(classroom):
     assert moved(classroom)["1"] == (PERFECT, "", "They are no longer in the class.")
 
 
-def test_an_older_export_does_not_undo_a_resubmission(classroom, capsys):
+def test_an_older_export_does_not_undo_a_resubmission(classroom):
     first = {f"ann_101_9001_{MODULE}": WRONG}
     classroom.grade(first)
     classroom.grade({f"ann_101_9002_{MODULE}": SOLVED})
     assert classroom.grade(first)["101"]["score"] == PERFECT
-    assert "101 keeps the work in the folder" in capsys.readouterr().out
 
 
 def test_work_sent_by_email_replaces_that_from_the_course_site(classroom):
@@ -108,31 +109,24 @@ def test_a_folder_can_move_with_its_course_file(classroom, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("lines", "told"),
-    [("1,,-2,Why\n1,,-2,Why\n", "stands 2 times"), ("1,,1,Why\n", "above the maximum")],
-)
-def test_a_doubtful_adjustment_is_listed(classroom, capsys, lines, told):
-    classroom.grade(CLASS, adjustments=classroom.file("a.csv", f"id,score,change,reason\n{lines}"))
-    assert told in capsys.readouterr().out.partition("Need a person")[2]
-
-
-def test_a_score_that_was_set_for_other_work_is_listed_until_it_is_confirmed(classroom):
-    file = classroom.file("a.csv", "student_id,score,reason\n2,5,By hand\n")
-    assert "since" not in classroom.grade(CLASS, adjustments=file)["2"]["note"]
-    for files in ({"2.py": SOLVED}, None):
-        assert "Other work has been handed in since" in classroom.grade(files)["2"]["note"]
-    file.write_text("student_id,score,reason\n2,5,Still by hand\n")
-    assert "since" not in classroom.grade(None)["2"]["note"]
-
-
-@pytest.mark.parametrize(
     ("name", "text", "told"),
     [
         ("out/adjustments.csv", "student_id,question,score,reason\n1,concepts,2,x\n", "'question'"),
         ("out/adjustments.csv", "student_id,part,score,reason\n1,Q3,2,x\n", "'part'"),
-        ("out/adjustments.csv", "student_id,due,reason\n1,01/02/2027 10:00,x\n", "year first"),
+        (
+            "out/adjustments.csv",
+            "student_id,due,reason\n1,01/02/2027 10:00,x\n",
+            "January or in February",
+        ),
         ("out/adjustments.csv", "student_id,due,reason\n1,2027-01-02,x\n", "a date and a time"),
         ("out/adjustments.csv", "student_id,due,reason\n1,2027-01-02 10:00,x\n", "time zone"),
+        ("out/adjustments.csv", "student_id,accept\n1,lat\n", "Did you mean late"),
+        ("out/adjustments.csv", "student_id,accept\n1,unreadable\n", "no score to accept"),
+        ("out/adjustments.csv", "student_id,change,reason\n*,1,x\n", "`accept` alone"),
+        ("out/adjustments.csv", "student_id,change,reason\n1.23E+09,1,x\n", "rounded the id"),
+        ("course.toml", 'format = 1\ntimezone = "Pacific"\n', "timezone"),
+        ("course.toml", "format = 1\nassignments.iia.due = 2027-01-15T23:59:00\n", "time zone"),
+        ("course.toml", "format = 1\nassignments.iia.due = 2027-01-15\n", "a date and a time"),
         ("out/marks/a.csv", "student_id,question,points\n1,two_scores,5\n", "from -4 to 4"),
         ("out/marks/a.csv", "student_id,question,points\n1,two_score,1\n", "mean two_scores"),
         ("out/marks/a.csv", "student_id,question,items\n1,two_scores,report\n", "mean reports"),
@@ -159,32 +153,84 @@ def test_a_column_of_the_staffs_own_notes_is_passed_over(classroom):
     assert float(classroom.grade(CLASS, adjustments=file)["1"]["score"]) == FULL - 1
 
 
-@pytest.fixture
-def released(tmp_path):
-    """A sample class, its course file and its grade folder, as release 4833209 wrote them."""
-    return shutil.copytree(RELEASED, tmp_path / "released")
+def test_two_runs_at_once_lose_nobody(classroom):
+    sections = [{"1.py": SOLVED, "2.py": WRONG}, {"3.py": SOLVED, "4.py": WRONG, "5.py": TEMPLATE}]
+    command = [sys.executable, "-m", "explainlab", "grade", "interventions", "--out", classroom.out]
+    with for_grading(classroom.out, "interventions") as folder:
+        folder.write("grading.json", folder.state)
+        runs = [
+            subprocess.Popen([*command, classroom.file(f"in{n}", files)], stderr=subprocess.PIPE)
+            for n, files in enumerate(sections)
+        ]
+        told = [run.stderr.readline().decode() for run in runs]
+    assert all(f"process {os.getpid()}" in line for line in told)
+    assert [(run.communicate(), run.returncode)[1] for run in runs] == [0, 0]
+    assert list(rows_in(classroom.out)) == [*"12345"]
 
 
-def test_a_released_folder_keeps_its_scores_through_totals_and_a_top_up(released):
-    out, course = released / "grades", released / "course.toml"
-    before = pick(rows_in(out), "name", "status", "score", "max_score", "probe_r2", "concepts")
-    totals([out], released / "totals.csv")
-    added = {row["student_id"]: row["total"] for row in read_csv(released / "totals.csv")}
-    assert added == {student: row[2] for student, row in before.items()}
-    with pytest.raises(ExplainlabError, match="was graded with --course"):
-        run_grade(released / "top-up", out)
-    for export in (released / "top-up", None):
-        after = run_grade(export, out, course=course)
-        assert after.pop("sample-zip")["score"] == before["sample-solved"][3]
-        assert pick(after, "name", "status", "score", "max_score", "probe_r2", "concepts") == before
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "adjustments (conflicted copy 2027-01-16 101500).csv",
+        "adjustments.sync-conflict-20270116-101500-ABCDEFG.csv",
+        "adjustments-LAPTOP-7Q2.csv",
+        "adjustments 2.csv",
+        ".explainlab/submissions (A sample's conflicted copy 2027-01-16).json",
+        "marks/first (1).csv",
+        "marks/second_conflict-20270116-101500.csv",
+    ],
+)
+def test_a_conflicted_copy_is_refused_by_name(classroom, copy):
+    classroom.file("out/marks", dict.fromkeys(["first.csv", "first marker.csv"], "student_id\n"))
+    classroom.grade(CLASS)
+    classroom.file(f"out/{copy}", "student_id\n")
+    with pytest.raises(
+        ExplainlabError, match=f"{re.escape(Path(copy).name)} looks like a conflict"
+    ):
+        classroom.grade(None)
 
 
-def test_a_released_folders_adjustments_can_be_taken_back(released):
-    out = released / "grades"
-    old = json.loads((out / "reports/sample-adjusted.json").read_bytes())
-    assert old["adjustments"]
-    (out / "adjustments.csv").unlink()
-    with pytest.raises(ExplainlabError, match="was graded with --adjustments"):
-        run_grade(None, out, course=released / "course.toml")
-    rows = run_grade(None, out, course=released / "course.toml", forget=["adjustments"])
-    assert rows["sample-adjusted"]["score"] == rows["sample-wrong"]["score"] != f"{old['score']:g}"
+@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX modes")
+def test_files_keep_their_modes(classroom):
+    classroom.grade(CLASS)
+    files = [classroom.out / name for name in ("grades.csv", "feedback/2.html", "index.html")]
+    files.append(classroom.out / ".explainlab/class.json")
+    for file in files:
+        file.chmod(0o600)
+    classroom.grade({"2.py": SOLVED})
+    assert [file.stat().st_mode & 0o777 for file in files] == [0o600] * 4
+
+
+@pytest.mark.parametrize("is_opened_later", [False, True])
+def test_a_table_that_is_open_on_windows_stops_the_run_whole(
+    classroom, monkeypatch, is_opened_later
+):
+    def visible():
+        found = everything_in(classroom.out).items()
+        return {p: data for p, data in found if not (is_opened_later and ".explainlab" in p.parts)}
+
+    def replace_unless_open(source, target, replace=Path.replace):
+        if classroom.out / "grades.csv" in (source, target) and (
+            source != target or not is_opened_later
+        ):
+            raise PermissionError(13, "It is being used by another process")
+        return replace(source, target)
+
+    classroom.grade(CLASS, gradebook=classroom.file("book.csv", BOOK))
+    before = visible()
+    monkeypatch.setattr(Path, "replace", replace_unless_open)
+    with pytest.raises(ExplainlabError, match=r"Close grades\.csv"):
+        classroom.grade({"2.py": SOLVED})
+    assert visible() == before
+
+
+def test_a_dropped_gradebook_leaves_no_old_grades_to_upload(classroom):
+    classroom.grade(CLASS, gradebook=classroom.file("book.csv", BOOK))
+    classroom.grade(None, forget=["gradebook"])
+    assert not (classroom.out / "gradebook.csv").exists()
+
+
+def test_a_refused_first_run_leaves_no_folder(tmp_path):
+    with pytest.raises(ExplainlabError, match="holds no submissions"):
+        run_grade(tmp_path, tmp_path / "grades" / "1")
+    assert not [*tmp_path.iterdir()]

@@ -30,7 +30,7 @@ WORKSHEETS = {
     "Calificación": "Identificador,Nombre completo,Estado,Calificación,Calificación máxima\n"
     "Participante31,Sample Ann,Enviado,,100\nParticipante32,Sample Bo,Sin entrega,,100\n",
 }
-HEADER = "student_id,exercise,score,change,file,reason,due,submitted_at,same_as\n"
+HEADER = "student_id,exercise,score,change,file,reason,due,submitted_at,same_as,accept\n"
 CLASS = {"ann.py": SOLVED, "bo.py": WRONG, "cy/a.py": SOLVED, "cy/b.py": WRONG, "di.pdf": ""}
 
 
@@ -99,7 +99,7 @@ def test_moodle_gets_only_what_it_can_take(classroom, capsys, limit, grade, told
     files = {f"Sample Ann_31_assignsubmission_file/{MODULE}": SOLVED}
     classroom.grade(files, gradebook=classroom.file("book.csv", text.format("")), adjustments=bonus)
     assert (classroom.out / "gradebook.csv").read_bytes() == text.format(grade).encode()
-    assert told in capsys.readouterr().out.partition("Need a person")[0]
+    assert told in capsys.readouterr().out
 
 
 def test_a_student_number_is_not_taken_for_another_students_canvas_id(classroom):

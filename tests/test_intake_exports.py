@@ -67,7 +67,9 @@ def test_canvas(classroom, form, capsys):
         "107": ("", "not started", "0", ""),
         "anon_x7Kq2": ("", "graded", PERFECT, "late"),
     }
-    assert "interventions-2.py was graded" in rows["103"]["note"]
+    assert "interventions-2.py was graded" in (classroom.out / "feedback/103.html").read_text(
+        "utf-8"
+    )
     assert "Match nobody (1):\n  whose.py" in capsys.readouterr().out
 
 
@@ -100,7 +102,6 @@ def test_gradescope(classroom, form, capsys):
         "bo@example.edu": ("Sample Bo", PERFECT, ""),
         "0777": ("Sample Cy", classroom.wrong, "late"),
     }
-    assert "several submissions" in rows["0777"]["note"]
     assert "submission_14" in capsys.readouterr().out
 
 
@@ -137,10 +138,10 @@ def test_a_roster_gives_everyone_a_row(classroom, capsys):
     assert pick(rows, "name", "status", "score") == {
         "007": ("Sample Añn", "graded", PERFECT),
         "8": ("Sample Bo", "graded", classroom.wrong),
-        "9": ("Cy", "missing", "0"),
+        "9": ("Cy", "held", ""),
         "zed": ("", "not on roster", PERFECT),
     }
-    assert "zed: This submission matches nobody" in capsys.readouterr().out
+    assert "Match nobody (1):\n  zed" in capsys.readouterr().out
 
 
 def test_two_submissions_of_one_student_are_not_settled_by_chance(classroom):

@@ -14,10 +14,11 @@ from drafts import INTERVENTIONS, SOLVED, TEMPLATE, with_body
 from explainlab.course import assignments
 from explainlab.engine.statements import definitions
 from explainlab_staff.grading.folder import file_names
-from explainlab_staff.intake.exports import sort_out
 from explainlab_staff.intake.listing import Item
 from explainlab_staff.intake.notebooks import without_magics
 from explainlab_staff.intake.reading import read_items, read_submission
+from explainlab_staff.lms.exports import recognise
+from explainlab_staff.lms.site import Known
 from explainlab_staff.templates import read_reference
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -89,8 +90,8 @@ def test_work_is_found_under_any_name(name):
 @given(st.text("abxyz-", min_size=1), st.booleans(), st.integers(1), NAMES)
 def test_canvas_names_give_back_their_parts(name, late, number, file):
     item = Item(f"{name}{'_LATE' * late}_{number}_55_{file}")
-    (student,) = sort_out([item], "class", known_ids=()).students
-    assert (student.id, student.name, student.late) == (str(number), name, late)
+    (student,) = recognise([item], "class").submissions(Known())
+    assert (student.id, student.name, student.timing.is_late) == (str(number), name, late)
     assert [each.path for each in student.items] == [file]
 
 
@@ -134,7 +135,7 @@ def test_work_left_in_a_notebook_is_flagged():
     module = with_body("concepts", "raise NotImplementedError")
     reading = read({MODULE: module, "a.ipynb": notebook(*cells_of(SOLVED))})
     assert reading.sources == {"interventions": module}
-    assert "a.ipynb has work on concepts" in reading.doubts[0]
+    assert "a.ipynb has work on concepts" in reading.doubts[0].what
 
 
 def test_the_last_upload_of_a_renamed_helper_counts():
@@ -152,7 +153,8 @@ def test_a_file_of_another_folder_does_not_shadow_a_library():
 
 
 def test_an_untouched_module_beside_a_document_is_flagged():
-    assert "answers.docx was not read" in read({MODULE: TEMPLATE, "answers.docx": ""}).doubts[0]
+    (doubt,) = read({MODULE: TEMPLATE, "answers.docx": ""}).doubts
+    assert "answers.docx was not read" in doubt.what
 
 
 @pytest.mark.parametrize("assignment", assignments().values(), ids=assignments())

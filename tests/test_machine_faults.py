@@ -127,8 +127,10 @@ def test_a_missing_library_is_named_to_all_and_its_result_is_not_kept(classroom)
     }
     kept = set((classroom.out / ".explainlab" / "results").iterdir())
     rows = classroom.grade(files)
-    assert [row["score"] for row in rows.values()] == ["0", "0", "3"]
+    assert [row["score"] for row in rows.values()] == ["", "", "3"]
     assert ["needs einopz" in row["note"] for row in rows.values()] == [True, True, False]
+    rows = classroom.adjust("student_id,accept", "*,library")
+    assert [row["score"] for row in rows.values()] == ["0", "0", "3"]
     for student in files:
         assert "needs einopz" in (classroom.out / "feedback" / f"{student}.html").read_text("utf-8")
     page = (classroom.out / "index.html").read_text("utf-8")

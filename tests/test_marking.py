@@ -1,84 +1,47 @@
-"""`explainlab mark`: its tables, its server, and its page in a real browser."""
+"""`explainlab mark`: its tables and its server. test_marking_page.py drives the page."""
 
 import re
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from classes import MODULE, PICTURE, WRITTEN, WRONG, read_csv
+from classes import HOSTILE, MODULE, WRITTEN, WRONG, read_csv, sheet
 from drafts import SOLVED
 from explainlab.errors import ExplainlabError
-from explainlab_staff.grading.folder import GradeFolder
-from explainlab_staff.marking.desk import Click, Desk, Paper
+from explainlab_staff.grading.opening import for_reading
+from explainlab_staff.marking.desk import Desk
+from explainlab_staff.marking.edits import Edit, Typed
 from explainlab_staff.marking.rendering import as_html
 from explainlab_staff.marking.server import application
 
 QUESTION = "two_scores"
-HOSTILE = """<script>document.title = 'taken'</script>
-<img src=x onerror="document.title = 'taken'">
-[link](javascript:alert(1)) <http://example.invalid> ![far](http://example.invalid/a.png)
-![drawn](a.svg) ![inline](data:image/svg+xml;base64,AAAA) ![x" onload="alert(1)](plot.png)"""
 ROSTER = "student_id,name,section\nann,Sample Ann,A\nbo,Sample Bo,A\ncy,Sample Cy,B\n"
 
 
 @pytest.fixture
 def graded(classroom):
-    answers = {"ann": "First.", "bo": "Second.", "cy": HOSTILE}
-    files = {
-        who: {
-            MODULE: WRONG if who == "bo" else SOLVED,
-            "interventions.md": f"## {QUESTION}\n{text}",
-        }
-        for who, text in answers.items()
-    }
-    files["cy"] |= {
-        "plot.png": PICTURE,
-        "a.svg": "<svg onload='alert(1)'/>",
-        MODULE: "x = '</pre><b>'",
-    }
+    answers = {"ann": "I ran out of time.", "bo": "I ran out of time.", "cy": "Third."}
+    files = {who: {MODULE: SOLVED} | sheet(text) for who, text in answers.items()}
     course, roster = classroom.file("course.toml", WRITTEN), classroom.file("roster.csv", ROSTER)
     classroom.grade(files, course=course, roster=roster)
     return classroom
 
 
-@pytest.fixture
-def serve(graded):
-    processes = []
-
-    def serve(marker):
-        command = ["-m", "explainlab", "mark", graded.out, "--as", marker, "--no-browser"]
-        processes.append(subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE))
-        return processes[-1], re.search(rb"http\S+", processes[-1].stdout.readline())[0].decode()
-
-    yield serve
-    for process in processes:
-        process.kill()
-        process.communicate()
-
-
 def desk_of(graded, marker, section=None):
-    return Desk(GradeFolder(graded.out), marker, section)
+    return Desk(for_reading(graded.out), marker, section)
 
 
-def papers_of(desk):
-    found = [desk.view(QUESTION, None, "stay")]
-    while len(found) < found[0]["count"]:
-        found.append(desk.view(QUESTION, Paper(*list(found[-1]["paper"].values())[:2]), "next"))
-    return [view["paper"] for view in found]
+def edit(graded, marker, student, question=QUESTION, **changes):
+    desk = desk_of(graded, marker)
+    course = desk.course()
+    own = next(each["paper"] for each in course["students"] if each["id"] == student)
+    papers = next(each["papers"] for each in course["questions"] if each["name"] == question)
+    answer = next(each["answer"] for each in papers if each["id"] == own)
+    desk.save(Edit(question=question, paper=own, answer=answer, **changes))
 
 
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-    page.wait_for_selector("#saved:text('Saved as')")
-
-
-def go_to(page, words):
-    press(page)
-    while words not in page.inner_text("#answer"):
-        press(page, "ArrowRight")
+def marks_of(graded):
+    return [row[QUESTION] for row in graded.grade(None).values()]
 
 
 def test_markdown_is_shown_and_nothing_in_it_can_run_or_fetch():
@@ -88,96 +51,120 @@ def test_markdown_is_shown_and_nothing_in_it_can_run_or_fetch():
     assert tags == {"<p>", "<strong>", "<mark>", picture}
 
 
-def test_every_address_needs_the_token_and_none_names_a_student(graded):
+def test_arithmetic_and_prices_stay_and_a_formula_is_typeset():
+    plain = "2*3*4, x**2 + y**2, (a)*(b)*-1, $5 and $6"
+    assert as_html(f"{plain}, *this*") == f"<p>{plain}, <em>this</em></p>\n"
+    assert "<msup><mi>x</mi><mn>2</mn></msup>" in as_html("So $x^2$.")
+    assert "<code>\\frac{</code>" in as_html("$\\frac{$")
+    html = as_html(r"$\text{<img src=x>} \href{http://example.invalid}{x} \style{color:red}{y}$")
+    assert not re.search("<img|href=|style=", html)
+
+
+def test_every_address_needs_the_token_and_a_bad_edit_writes_nothing(graded):
     client = application(desk_of(graded, "first"), "secret").test_client()
     assert {client.get(path).status_code for path in ("/", "/wrong/", "/é/")} == {403}
-    assert client.post("/wrong/view", json={}).status_code == 403
-    view = client.post("/secret/view", json={"question": QUESTION})
-    assert view.json["count"] == 3
-    assert not re.search(r'Sample|"(ann|bo|cy)"', view.text)
-    for answer in ("../class", view.json["paper"]["answer"]):
-        click = {"question": QUESTION, "answer": answer, "items": ["nope"]}
-        assert client.post("/secret/save", json={"click": click}).status_code == 400
+    assert client.post("/wrong/course", json={}).status_code == 403
+    paper = client.post("/secret/course", json={}).json["questions"][0]["papers"][0]
+    body = client.post("/secret/body", json={"answer": "../class", "code": "../class"}).json
+    assert body == {"html": "", "files": {}}
+    about = {"question": QUESTION, "paper": paper["id"], "answer": paper["answer"]}
+    for wrong in [{"items": {"nope": True}}, {"points": 5}, {"paper": "nobody", "points": 1}]:
+        assert "refused" in client.post("/secret/save", json=about | wrong).json
     assert not (graded.out / "marks").exists()
 
 
 def test_a_section_is_a_markers_share(graded):
-    assert len(papers_of(desk_of(graded, "first", "a"))) == 2
+    assert len(desk_of(graded, "first", "a").course()["questions"][0]["papers"]) == 2
     with pytest.raises(ExplainlabError, match="Choose from: A, B"):
         desk_of(graded, "first", "Tuesday")
     with pytest.raises(ExplainlabError, match="names a file"):
         desk_of(graded, "../first")
 
 
-def test_markers_are_led_to_different_answers(graded):
-    views = [desk_of(graded, marker).view(QUESTION, None, "open") for marker in "abc"]
-    assert len({view["paper"]["answer"] for view in views}) == 3
-
-
-def test_clicks_at_one_time_and_edits_by_hand_all_stay(graded):
+def test_edits_at_one_time_and_edits_by_hand_all_stay(graded):
     graded.file("out/marks/first.csv", f"student_id;question;points;notes\nann;{QUESTION};1;Ask\n")
-    answers = [paper["answer"] for paper in papers_of(desk_of(graded, "first"))]
 
-    def click(answer):
-        said = Click(question=QUESTION, answer=answer, items=["refutes"], comment="=1+1\nGood")
-        desk_of(graded, "First").save(said)
+    def mark(student):
+        edit(graded, "First", student, items={"refutes": True})
+        edit(graded, "First", student, comment=Typed(now="=1+1\nGood"))
 
     with ThreadPoolExecutor(3) as threads:
-        list(threads.map(click, answers))
+        list(threads.map(mark, ["ann", "bo", "cy"]))
     rows = {row["student_id"]: row for row in read_csv(graded.out / "marks/first.csv")}
     assert (rows["ann"]["notes"], rows["bo"]["comment"]) == ("Ask", "'=1+1\nGood")
-    assert {row[QUESTION] for row in graded.grade(None).values()} == {"2"}
-    assert ">=1+1\nGood<" in (graded.out / "feedback/bo.html").read_text("utf-8")
+    assert marks_of(graded) == ["3", "3", "2"]
+    assert ">=1+1\nGood<" in graded.page("bo")
 
 
-@pytest.mark.long
-def test_a_class_is_marked_by_keyboard_through_a_killed_server(graded, serve, browser):
-    server, address = serve("first")
-    page, fetched = browser.new_page(), []
-    page.on("request", lambda request: fetched.append(request.url))
-    page.goto(address)
+def test_identical_work_shares_a_mark_and_no_comment(graded):
+    edit(graded, "first", "bo", items={"reports": True})
+    edit(graded, "first", "bo", comment=Typed(now="See me."))
+    edit(graded, "first", "bo", "code", place=f"{MODULE}:3", comment=Typed(now="Look here."))
+    assert marks_of(graded) == ["1", "1", ""]
+    for words in ("See me.", "Look here."):
+        assert [words in graded.page(who) for who in ("ann", "bo", "cy")] == [False, True, False]
 
-    go_to(page, "<script>")
-    assert page.title() == "Marking interventions"
-    assert page.locator("#answer img").evaluate("picture => picture.naturalWidth") == 1
-    assert page.locator("#answer :is(a, script, svg), #code b").count() == 0
-    press(page, "0")
 
-    go_to(page, "Second.")
-    press(page, "v", "ArrowDown", "ArrowDown", "ArrowDown", "Enter")
-    page.keyboard.type("Look 1 here.")
-    press(page, "Escape", "1", "2", "2")
-    server.kill()
-    server.wait()
-    page.keyboard.press("3")
-    page.wait_for_selector("#trouble:text('does not answer')")
-    assert serve("first")[1] == address
-    press(page)
-    assert page.inner_text("#score") == "3 / 4"
+def test_a_comment_from_another_tab_is_kept_and_an_edit_can_be_sent_twice(graded):
+    for was, now in [("", "One."), ("", "T"), ("", "T"), ("T", "Two."), ("T", "Two.")]:
+        edit(graded, "first", "cy", comment=Typed(was=was, now=now))
+    assert [row["comment"] for row in read_csv(graded.out / "marks/first.csv")] == ["One.\n\nTwo."]
 
-    # No pause between the keys: each must still reach the answer that it was meant for.
-    for key in "z2c":
-        page.keyboard.press(key)
-    page.keyboard.type("Well put.")
-    press(page, "Escape", "z")
-    assert "All are marked" in page.inner_text("#place")
-    page.fill("[aria-label='Points of compares']", "1.5")
-    press(page, "Escape")
 
-    rows = graded.grade(None)
-    assert [rows[who][QUESTION] for who in ("ann", "bo", "cy")] == ["1.5", "3", "0"]
-    assert "Well put." in (graded.out / "feedback/ann.html").read_text("utf-8")
-    assert re.search(
-        rf"{MODULE}:3.*Look 1 here", (graded.out / "feedback/bo.html").read_text("utf-8"), re.DOTALL
+def test_a_dispute_is_settled_by_overruling_or_by_a_score(graded):
+    for marker, item in {"first": "reports", "second": "refutes"}.items():
+        edit(graded, marker, "cy", items={item: True})
+        edit(graded, marker, "cy", comment=Typed(now=f"Says {marker}."))
+    assert "markers: The markers disagree" in graded.grade(None)["cy"]["note"]
+    assert (
+        graded.adjust("student_id,exercise,score,reason", f"cy,{QUESTION},1.5,Agreed")["cy"][
+            "score"
+        ]
+        == "22.5"
     )
-    assert all(url.startswith(address) for url in fetched)
-
-    page.goto(serve("second")[1])
-    go_to(page, "First.")
-    press(page, "3")
-    assert "1 disputed" in page.inner_text("#questions")
-    press(page, "a")
-    assert (page.inner_text("#score"), "disputed" in page.inner_text("#questions")) == (
-        "1.5 / 4",
+    assert "awaiting marks" not in graded.page("cy")
+    edit(graded, "second", "cy", revision=1)
+    assert graded.adjust("student_id")["cy"][QUESTION] == "2"
+    assert ["Says first." in graded.page("cy"), "Says second." in graded.page("cy")] == [
         False,
-    )
+        True,
+    ]
+
+
+@pytest.mark.parametrize("is_regraded_between", [True, False])
+def test_what_is_typed_before_the_files_arrive_reaches_their_student(
+    classroom, is_regraded_between
+):
+    options = {
+        "course": classroom.file("c.toml", WRITTEN),
+        "roster": classroom.file("r.csv", ROSTER),
+    }
+    classroom.grade({"ann.pdf": "", "cy.py": WRONG}, **options)
+    rows = f"bo,{QUESTION},3,Well argued.,\nbo,code,,Look here.,{MODULE}:1\n"
+    classroom.file("out/marks/a.csv", f"student_id,question,points,comment,place\n{rows}")
+    if is_regraded_between:
+        classroom.grade(None)
+    assert classroom.grade({"bo": {MODULE: WRONG} | sheet("Mine.")})["bo"][QUESTION] == "3"
+    for words in ("Well argued.", "Look here."):
+        assert [words in classroom.page(who) for who in ("ann", "bo", "cy")] == [False, True, False]
+
+
+def test_a_mark_that_is_typed_again_after_a_resubmission_counts(graded):
+    header, row = "student_id,question,points\n", f"cy,{QUESTION},3\n"
+    table = graded.file("out/marks/a.csv", header + row)
+    assert graded.grade({"cy": {MODULE: SOLVED} | sheet("Another.")})["cy"][QUESTION] == ""
+    table = table.rename(table.with_name("renamed.csv"))
+    assert marks_of(graded)[2] == ""
+    for rows in (row + row, row):
+        table.write_text(header + rows)
+        assert marks_of(graded)[2] == "3"
+
+
+def test_a_line_comment_follows_its_line_into_a_resubmission(graded):
+    first = SOLVED.split("\n")[0]
+    edit(graded, "first", "cy", "code", place=f"{MODULE}:1", comment=Typed(now="Look here."))
+    graded.grade({"cy.py": f"# One more line.\n{SOLVED}"})
+    assert f"{MODULE}:2</p>" in graded.page("cy")
+    assert desk_of(graded, "first").standing()["comments"][0]["moved"] == f"{MODULE}:2"
+    graded.grade({"cy.py": SOLVED.replace(first, '"""Mine.' + '"""' * first[3:].count('"""'))})
+    assert re.search("(?s)in an earlier version.*Look here", graded.page("cy"))

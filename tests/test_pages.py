@@ -1,8 +1,10 @@
 """The class page and a feedback page, in a real browser."""
 
+import re
+
 import pytest
 
-from classes import FULL, WRONG
+from classes import FULL, MODULE, WRITTEN, WRONG, sheet
 from drafts import SOLVED, TEMPLATE
 
 pytestmark = pytest.mark.long
@@ -14,7 +16,9 @@ DIAGNOSIS = (
 
 
 def test_from_the_class_page_to_a_students_feedback(classroom, browser):
-    roster = f"student_id,name\nann,Ann\nbo #2,{NAME}\ncy,Cy\ndi,Di\ned,Ed\nflo,Flo\n"
+    roster = (
+        f"student_id,name,section\nann,José,A\nbo #2,{NAME},A\ncy,Cy,B\ndi,Di\ned,Ed\nflo,Flo\n"
+    )
     files = {"ann.py": SOLVED, "bo #2.py": WRONG, "cy.py": WRONG, "di.py": TEMPLATE, "ed.pdf": ""}
     classroom.grade(files, roster=classroom.file("roster.csv", roster))
     page, fetched = browser.new_page(viewport={"width": 390, "height": 800}), []
@@ -35,11 +39,19 @@ def test_from_the_class_page_to_a_students_feedback(classroom, browser):
     assert shown.all_inner_texts() == ["ann", "bo #2", "cy", "di", "flo", "ed"]
     page.fill("#search", "MISSING")
     assert shown.all_inner_texts() == ["flo"]
+    page.fill("#search", "jose")
+    assert shown.all_inner_texts() == ["ann"]
+    page.fill("#search", "")
+    page.select_option("#section", "B")
+    assert shown.all_inner_texts() == ["cy"]
 
     page.click("#similar summary:has-text('same mistake') b")
     sides = page.locator("#similar details[open] .sides").first.locator("pre").all_inner_texts()
     assert sides[0] == sides[1]
     assert sides[0].startswith("def run_causal_model")
+    assert page.locator("#similar details[open] mark").count() > 2
+    names = page.locator("#similar details[open] figcaption a").all_inner_texts()
+    assert names[:2] == ["bo #2", "cy"]
     assert page.title() != "taken"
 
     page.click("#mistakes summary")
@@ -53,4 +65,13 @@ def test_from_the_class_page_to_a_students_feedback(classroom, browser):
     assert NAME in page.inner_text("header")
     assert page.locator("script").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert min(each.bounding_box()["width"] for each in page.locator(".values b").all()) > 280
+    assert "`" not in page.inner_text("body")
     assert len(fetched) == 3
+
+
+def test_the_histogram_shows_the_checks_while_marks_are_awaited(classroom):
+    files = {"ann": {MODULE: SOLVED} | sheet("Mine."), "bo": {MODULE: TEMPLATE} | sheet("Too.")}
+    classroom.grade(files, course=classroom.file("course.toml", WRITTEN))
+    page = (classroom.out / "index.html").read_text("utf-8")
+    assert re.findall(r"<div><b>(\d*)</b>", page) == ["1", *[""] * 8, "1"]

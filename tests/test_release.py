@@ -13,7 +13,8 @@ from environments import build_wheel, make_environment
 from explainlab.course import Assignment, assignments
 from explainlab.engine.statements import definitions, text_of
 from explainlab.errors import ExplainlabError
-from explainlab_staff import EDITION
+from explainlab.files import write_atomically
+from explainlab_staff import EDITION, published
 from explainlab_staff.audit.catalogue import read_catalogue
 from explainlab_staff.release import release
 from explainlab_staff.templates import SOLUTION, read_reference
@@ -223,3 +224,19 @@ def test_each_assignment_passes_when_released_alone(tmp_path, name):
     for each in released(tmp_path / "edition"):
         shutil.copy(EDITION.reference / f"{each}.py", tmp_path / "work")
     environment.run("explainlab", "check", name, "--dir", "work")
+
+
+@pytest.mark.parametrize("name", ["README.md", "LICENSE", ".whl"])
+def test_a_release_that_was_stopped_finishes_the_next_time(tmp_path, monkeypatch, name):
+    def write_until_full(path, data):
+        write_atomically(path, data)
+        if path.name.endswith(name):
+            raise OSError(28, "No space left on device")
+
+    for assignment in ("interventions", "iia"):
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+            patch.setattr(published, "write_atomically", write_until_full)
+            release(tmp_path, [assignment])
+        release(tmp_path, [assignment])
+    assert released(tmp_path) == ["iia", "interventions"]
+    assert len([*tmp_path.glob("*.whl")]) == 1

@@ -264,7 +264,8 @@ def test_what_cannot_be_graded_gets_a_row_with_the_cause_and_no_zero(graded, stu
 
 def test_the_module_of_the_right_name_is_graded_and_its_rival_is_flagged(graded):
     row = graded[0]["named-and-other"]
-    assert float(row["score"]) < FULL
+    assert (row["status"], row["score"]) == ("held", "")
+    assert report_of(graded, "named-and-other")["run_causal_model"]["status"] == "failed"
     assert "final.py" in row["note"]
 
 
@@ -273,7 +274,8 @@ def test_nothing_in_a_notebook_is_run_by_a_shell(graded):
 
 
 def test_a_students_own_tests_play_no_part(graded):
-    assert graded[0]["own-tests"]["score"] == graded[0]["named-and-other"]["score"]
+    statuses = [each["status"] for each in report_of(graded, "own-tests").values()]
+    assert statuses == ["failed", *["passed"] * 7]
 
 
 @confined

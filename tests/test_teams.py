@@ -7,7 +7,9 @@ import pytest
 from classes import FULL, MODULE, WRONG, pick, read_csv
 from drafts import SOLVED, TEMPLATE
 from explainlab.errors import ExplainlabError
-from explainlab_staff.intake.canvas import read_names
+from explainlab_staff.intake.listing import Item
+from explainlab_staff.lms.exports import Export
+from explainlab_staff.lms.site import Known
 
 PERFECT = f"{FULL:g}"
 HEADERS = {
@@ -83,15 +85,15 @@ def test_a_moodle_status_gives_the_hours(classroom, late, hours):
 
 def test_a_canvas_groups_other_members_are_pointed_out(classroom, capsys):
     rows = classroom.grade(GROUPS, gradebook=classroom.file("book.csv", CANVAS))
-    assert "may be teammates" in capsys.readouterr().out
-    assert "teammate" in rows["103"]["note"]
+    assert "may be in a group such as 'blues'" in capsys.readouterr().out
+    assert pick(rows, "status", "score")["103"] == ("held", "")
     assert read_csv(classroom.out / "gradebook.csv")[3]["Interventions (5)"] == ""
 
 
-def test_people_on_canvas_are_not_taken_for_groups(classroom, capsys):
+def test_people_on_canvas_are_not_taken_for_groups(classroom):
     files = {f"sampleann_101_9001_{MODULE}": SOLVED}
-    classroom.grade(files, gradebook=classroom.file("book.csv", CANVAS))
-    assert "teammate" not in capsys.readouterr().out
+    rows = classroom.grade(files, gradebook=classroom.file("book.csv", CANVAS))
+    assert rows["102"]["status"] == "missing"
 
 
 @pytest.mark.parametrize(
@@ -107,15 +109,31 @@ def test_canvas_groups_come_from_the_roster_or_from_same_as(classroom, option, t
     rows = classroom.grade(GROUPS, gradebook=classroom.file("book.csv", CANVAS), **given)
     grades = [row["Interventions (5)"] for row in read_csv(classroom.out / "gradebook.csv")[1:]]
     assert grades == ["21", "0", "21", "0"]
-    assert "teammate of" not in rows["103"]["note"]
+    assert rows["103"]["status"] == "graded"
     assert returned(classroom) == ["blues_102_9002_feedback.py", "reds_101_9001_feedback.py"]
 
 
-def test_tutorial_groups_are_no_teams(classroom, capsys):
-    roster = classroom.file("r.csv", "student_id,group\nann,A\nbo,A\ncy,A\n")
-    rows = classroom.grade({"ann.py": SOLVED, "bo.py": WRONG}, roster=roster)
-    assert rows["cy"]["status"] == "missing"
-    assert "not taken for teams" in capsys.readouterr().out
+@pytest.mark.parametrize(("size", "status"), [(8, "missing"), (3, "held")])
+def test_groups_whose_members_each_hand_in_give_nobody_anothers_grade(classroom, size, status):
+    roster = "student_id,group\n" + "".join(f"s{n},A\n" for n in range(size))
+    rows = classroom.grade(
+        {"s0.py": SOLVED, "s1.py": WRONG}, roster=classroom.file("r.csv", roster)
+    )
+    assert rows["s2"]["status"] == status
+
+
+def test_a_teams_number_may_have_lost_its_zero(classroom):
+    roster = classroom.file("r.csv", "student_id,team\nann,429\nbo,429\n")
+    rows = classroom.grade({"0429.py": SOLVED}, roster=roster)
+    assert pick(rows, "score") == {"ann": (PERFECT,), "bo": (PERFECT,)}
+
+
+@pytest.mark.parametrize("cell", ["Default group", ""])
+def test_those_in_no_moodle_team_share_the_default_groups_work(classroom, cell):
+    book = classroom.file("book.csv", worksheet().replace("Red_team", cell))
+    files = {f"Default group_assignsubmission_file/{MODULE}": SOLVED}
+    rows = classroom.grade(files, gradebook=book)
+    assert [row["score"] for row in rows.values()] == [PERFECT, "0", PERFECT, "0"]
 
 
 def test_a_plain_folder_may_be_named_after_a_team(classroom):
@@ -151,8 +169,8 @@ def test_a_chain_of_partners_is_refused(classroom):
     ],
 )
 def test_a_number_in_a_canvas_name_is_not_taken_for_the_student(name, known, expected):
-    found = read_names([name], known)[name]
-    assert (found.id, found.file) == expected
+    (found,) = Export("Canvas", [Item(name)]).submissions(Known(frozenset(known)))
+    assert (found.id, found.items[0].path) == expected
 
 
 def test_anonymous_work_is_graded_and_later_gets_its_names(classroom, capsys):

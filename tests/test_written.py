@@ -129,8 +129,9 @@ def test_a_solution_in_a_text_cell_is_pointed_out(classroom):
     lesson["cells"].append({"cell_type": "markdown", "source": "def concepts():\n    return {}"})
     files = {"ann": {MODULE: TEMPLATE, "a.ipynb": json.dumps(lesson)}}
     rows = classroom.grade(files | {"bo": {MODULE: TEMPLATE, "a.ipynb": untouched}})
-    assert [rows[who]["score"] for who in ("ann", "bo")] == ["0", "0"]
+    assert [rows[who]["score"] for who in ("ann", "bo")] == ["", "0"]
     assert rows["bo"]["note"] == ""
+    assert classroom.adjust("student_id,accept", "ann,file")["ann"]["score"] == "0"
     assert "concepts in a text cell" in (classroom.out / "feedback/ann.html").read_text("utf-8")
 
 

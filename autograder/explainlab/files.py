@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import shutil
 import uuid
 from pathlib import Path
@@ -22,16 +23,21 @@ def decode_source(data: bytes) -> str:
 
 
 def write_atomically(path: Path, data: str | bytes | IO[bytes]) -> None:
-    """Write a file so that a kill leaves either the old content or the new."""
+    """Write a file so that a kill or a power cut leaves the old content or the new, in one mode."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         data = data.encode("utf-8", "replace") if isinstance(data, str) else data
         with draft.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             shutil.copyfileobj(io.BytesIO(data) if isinstance(data, bytes) else data, file)
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(path)
-    finally:
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
 
 
 def unused_path(path: Path) -> Path:

@@ -9,7 +9,7 @@ _COMMANDS = {
     "demo": "grading.demo",
     "grade": "grading.command",
     "mark": "marking.command",
-    "totals": "grading.totals",
+    "totals": "term.command",
     "release": "release",
     "site": "site.command",
     "otter": "otter.command",

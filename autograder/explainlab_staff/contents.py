@@ -19,8 +19,9 @@ Files = dict[str, bytes]
 """Contents by path, with the packages at the top."""
 
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
-FOR_STAFF = ("flask", "filelock", "hatchling", "nbclient")
-"""Requirements that only `mark`, `release` and `site` have."""
+FOR_STAFF = ["flask", "filelock", "hatchling", "nbclient", "latex2mathml", "mdit-py-plugins"]
+FOR_STAFF += ["python-dateutil", "tzdata"]
+"""Requirements that only `grade`, `mark`, `release` and `site` have."""
 
 _CHECKS = "explainlab/checks/"
 

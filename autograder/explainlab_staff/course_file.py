@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import (
-    AwareDatetime,
     BaseModel,
     ConfigDict,
     Field,
@@ -22,7 +22,6 @@ from pydantic import (
 from explainlab.course import Assignment, Question, RubricItem, find_assignment
 from explainlab.errors import ExplainlabError, unknown_name
 from explainlab.files import decode_source
-from explainlab_staff.grading.lateness import Late
 
 FILE = "course.toml"
 CODE = "code"
@@ -33,6 +32,22 @@ Key = Sequence[str | int]
 
 class _Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Late(_Table):
+    grace_minutes: float = Field(default=0, ge=0)
+    percent_per_day: float = Field(default=0, ge=0, le=100)
+    slip_days: int = Field(default=0, ge=0)
+
+    def percent(self, days: float) -> float:
+        return min(self.percent_per_day * days, 100) if self.percent_per_day else 0
+
+    def penalty(self, earned: float, days: int) -> float:
+        return round(earned * self.percent(days) / 100, 2)
+
+
+class _TotalsTable(_Table):
+    drop_lowest: int = Field(default=0, ge=0)
 
 
 class _ExerciseTable(_Table):
@@ -70,16 +85,27 @@ class _QuestionTable(_Table):
 
 class _AssignmentTable(_Table):
     checks: tuple[str, ...] = ()
-    due: AwareDatetime | None = None
+    due: datetime | None = None
+    weight: float = Field(default=1, ge=0)
+    reveal: bool = True
     hints: int = Field(default=3, ge=0, le=3)
     exercises: dict[str, _ExerciseTable] = {}
     written: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], _QuestionTable] = {}
+
+    @field_validator("due", mode="before")
+    @classmethod
+    def _has_a_time_of_day(cls, given: Any) -> Any:
+        if not isinstance(given, datetime) and ":" not in str(given):
+            raise ValueError("give a date and a time, as in 2027-01-15T23:59:00")
+        return given
 
 
 class _CourseTable(_Table):
     format: Literal[1]
     seed: int = 0
+    timezone: ZoneInfo | None = None
     late: Late = Late()
+    totals: _TotalsTable = _TotalsTable()
     assignments: dict[str, _AssignmentTable] = {}
 
 
@@ -94,6 +120,13 @@ class Course:
     due: datetime | None = None
     file: Path | None = None
     late: Late = field(default_factory=Late)
+    zone: ZoneInfo | None = None
+    reveal: bool = True
+    """Whether feedback shows the rubric, and explains the concept questions."""
+    weight: float = 1
+    drop_lowest: int = 0
+    deadlines: tuple[str, ...] = ()
+    """The names of all the course's assignments that have a `due`."""
 
 
 def read_course(path: Path | None, assignment: Assignment) -> Course:
@@ -105,11 +138,34 @@ def read_course(path: Path | None, assignment: Assignment) -> Course:
     changed = {name: _changed(name, table, file) for name, table in course.assignments.items()}
     own = course.assignments.get(assignment.name, _AssignmentTable())
     checks = tuple(dict.fromkeys((file.parent / name).resolve() for name in own.checks))
-    with _at(file, ["assignments", assignment.name, "checks"]):
-        for each in checks:
-            _require_known_exercises(each, assignment)
-    assignment = changed.get(assignment.name, assignment)
-    return Course(assignment, course.seed, checks, own.due, file, course.late)
+    if lost := [each for each in checks if not each.is_file()]:
+        place = _place(file, ["assignments", assignment.name, "checks"])
+        raise ExplainlabError(f"{place}: It names the checks {lost[0]}, and there is no such file.")
+    dues = {name: _due(name, table, course, file) for name, table in course.assignments.items()}
+    return Course(
+        assignment=changed.get(assignment.name, assignment),
+        seed=course.seed,
+        checks=checks,
+        due=dues.get(assignment.name),
+        file=file,
+        late=course.late,
+        zone=course.timezone,
+        reveal=own.reveal,
+        weight=own.weight,
+        drop_lowest=course.totals.drop_lowest,
+        deadlines=tuple(name for name, due in dues.items() if due),
+    )
+
+
+def _due(name: str, table: _AssignmentTable, course: _CourseTable, file: Path) -> datetime | None:
+    if table.due is None or table.due.tzinfo:
+        return table.due
+    if course.timezone is None:
+        raise ExplainlabError(
+            f"{_place(file, ['assignments', name, 'due'])}: `due` is in an unknown time zone. "
+            'Write, for example, timezone = "America/Los_Angeles" at the top of the file.'
+        )
+    return table.due.replace(tzinfo=course.timezone)
 
 
 def _parse(file: Path) -> _CourseTable:
@@ -167,18 +223,6 @@ def _question(name: str, table: _QuestionTable, assignment: Assignment) -> Quest
             raise ExplainlabError("No item of the rubric gives points.")
         fields["rubric"] = tuple(RubricItem(**item.model_dump()) for item in table.rubric)
     return known.get(name, Question(name=name, prompt="")).model_copy(update=fields)
-
-
-def _require_known_exercises(checks: Path, assignment: Assignment) -> None:
-    """A check of a misspelt exercise would silently never run."""
-    if not checks.is_file():
-        raise ExplainlabError(f"It names the checks {checks}, and there is no such file.")
-    text = decode_source(checks.read_bytes())
-    for name in re.findall(r"""^@check\(\s*["'](\w+)["']""", text, re.MULTILINE):
-        try:
-            assignment.exercise(name)
-        except ExplainlabError as error:
-            raise ExplainlabError(f"In {checks}: {error}") from None
 
 
 @contextmanager

@@ -16,6 +16,8 @@ class _Record(BaseModel):
     format: Literal[1] = 1
     files: dict[str, str] = {}
     """The SHA-256 of each file that was written, which a later run may therefore replace."""
+    unfinished: list[tuple[str, str]] = []
+    """The same for the files of runs that were stopped, which may or may not have been written."""
 
 
 class Published:
@@ -26,19 +28,21 @@ class Published:
         self._folder, self._record, self._reserved = folder, folder / record, reserved
         try:
             text = self._record.read_bytes() if self._record.exists() else "{}"
-            self.earlier = _Record.model_validate_json(text).files
+            stored = _Record.model_validate_json(text)
         except ValidationError:
             raise ExplainlabError(
                 f"{self._record} is damaged, or was written by a newer explainlab. "
                 "Name a new folder."
             ) from None
+        self._ours = {*stored.files.items(), *stored.unfinished}
+        self.earlier = dict(self._ours)
 
     def require_ours(self, files: Files) -> None:
         for file in _visible_files(self._folder):
             name = file.relative_to(self._folder).as_posix()
             if name in self.earlier or name in files:
                 data = file.read_bytes()
-                is_theirs = data != files.get(name) and _sha(data) != self.earlier.get(name)
+                is_theirs = data != files.get(name) and (name, _sha(data)) not in self._ours
             else:
                 is_theirs = not self.earlier or name.startswith(self._reserved)
             if is_theirs:
@@ -49,13 +53,17 @@ class Published:
 
     def write(self, files: Files) -> None:
         self.require_ours(files)
+        digests = {name: _sha(data) for name, data in files.items()}
+        self._save(_Record(unfinished=sorted({*self._ours, *digests.items()})))
         for file in [*_visible_files(self._folder)]:
             if file.relative_to(self._folder).as_posix() in self.earlier.keys() - files.keys():
                 file.unlink()
         for name, data in files.items():
             write_atomically(self._folder / name, data)
-        digests = {name: _sha(data) for name, data in files.items()}
-        write_atomically(self._record, _Record(files=digests).model_dump_json(indent=1))
+        self._save(_Record(files=digests))
+
+    def _save(self, record: _Record) -> None:
+        write_atomically(self._record, record.model_dump_json(indent=1))
 
 
 def _sha(data: bytes) -> str:

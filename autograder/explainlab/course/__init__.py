@@ -89,10 +89,14 @@ class Assignment(_Entry):
         return [exercise for exercise in self.exercises if not exercise.skip]
 
     @property
+    def points(self) -> dict[str, float]:
+        """Those of each exercise that is asked for, and of each written question that has any."""
+        questions = {each.name: each.points for each in self.written if each.points}
+        return {each.name: each.points for each in self.asked} | questions
+
+    @property
     def total(self) -> float:
-        """The most that a student can earn, with the written answers."""
-        points = [*(each.points for each in self.asked), *(each.points for each in self.written)]
-        return round(sum(points), 2)
+        return round(sum(self.points.values()), 2)
 
     @property
     def folder(self) -> Path:

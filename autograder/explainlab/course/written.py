@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from explainlab.course import Assignment, Question
 
 PICTURE = re.compile(
-    r"""!\[[^\]\n]*\]\(\s*<?((?:[^()\n]|\([^()\n]*\))+?)>?(?:\s+"[^"\n]*")?\s*\)"""
+    r"""!\[[^\]\n]{0,1000}\]\(\s*<?((?:[^()\n]|\([^()\n]*\))+?)>?(?:\s+"[^"\n]*")?\s*\)"""
     r"""|<img\b[^<>]*?\bsrc=["']([^"'<>]+)["'][^<>]*>"""
 )
 """Markdown's way to include a picture, even with spaces in its path, and HTML's."""

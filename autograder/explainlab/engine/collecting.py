@@ -1,6 +1,7 @@
 """What one file of checks holds: generators of examples, and tests that were written by hand."""
 
 import sys
+from inspect import isfunction
 
 import cloudpickle
 import pytest
@@ -22,11 +23,19 @@ class CheckFile:
             if not isinstance(item, pytest.Function) or spec is None:
                 raise GraderFaultError(f"{item.name} in {module.path} is no function with @check.")
             self._tests.append((item, spec))
+        collected = {item.obj for item, _ in self._tests}
+        for name, value in vars(module.obj).items():
+            if isfunction(value) and hasattr(value, "explainlab_check") and value not in collected:
+                raise GraderFaultError(f"{name} would never run. A check's name begins with test.")
         self._generators = generators_in(module.obj)
         # A worker can import no checks, so probes travel with their code.
         for name in ("explainlab.checks", "explainlab_staff", module.obj.__name__):
             if name in sys.modules:
                 cloudpickle.register_pickle_by_value(sys.modules[name])
+
+    @property
+    def exercises(self) -> frozenset[str]:
+        return frozenset({*self._generators, *(spec.exercise for _, spec in self._tests)})
 
     def tests(self, exercise: str) -> list[tuple[pytest.Function, CheckSpec]]:
         return [(item, spec) for item, spec in self._tests if spec.exercise == exercise]

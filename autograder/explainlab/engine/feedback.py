@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from textwrap import indent
 
-from explainlab.course import Exercise
+from explainlab.course import Assignment, Exercise
 from explainlab.course.report import CheckResult, ExerciseResult, Status
 from explainlab.engine.trial import Call, Failure, Outcome, Verdict
 from explainlab.files import decode_source
@@ -107,6 +107,15 @@ def scored(
             if outcome.failure and not (disclosure.public and disclosure.hidden)
         ),
     )
+
+
+def without_key(assignment: Assignment, result: ExerciseResult) -> ExerciseResult:
+    """For concept questions, the score alone. Which answer is wrong, and why, leads to the key."""
+    failed = [check for check in result.checks if not check.passed]
+    if assignment.exercise(result.name).kind != "questions" or not failed:
+        return result
+    public = next((check.message for check in failed if not check.hidden), "")
+    return result.model_copy(update={"message": public or "Not every answer is right."})
 
 
 def describe(failure: Failure, files: Mapping[str, bytes] | None) -> str:

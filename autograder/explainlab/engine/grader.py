@@ -18,8 +18,9 @@ from explainlab.engine.judge import Judge
 from explainlab.engine.leftovers import promises
 from explainlab.engine.statements import Statement
 from explainlab.engine.submission import Submission, is_unstarted, libraries
-from explainlab.engine.trial import Place, Program, Slip, Trial, Verdict, fault
+from explainlab.engine.trial import Place, Program, Slip, Survey, Trial, Verdict, fault
 from explainlab.engine.work import Work, read_work
+from explainlab.errors import ExplainlabError
 
 # The time of one top-level statement: in the shortcut, when the whole module is run after a
 # failure, and when it is imported only to see whether it can be.
@@ -50,6 +51,7 @@ class Grader:
         self.settings = settings or Settings()
         self._judge = Judge()
         self._passed: dict[Trial, Verdict] = {}
+        self._surveyed: dict[Path, frozenset[str]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -71,8 +73,22 @@ class Grader:
     def begin(self, assignment: Assignment, work: Work | Mapping[str, str]) -> "Grading":
         """Like `grade`, for callers that want each exercise's result as it comes."""
         edition = None if self.settings.public_only else full_edition()
+        for file in self.settings.extra_checks if edition else ():
+            self.exercises_in(file, assignment)
         reference = edition.reference if edition else None
         return Grading(self, Submission(assignment, work, reference))
+
+    def exercises_in(self, file: Path, assignment: Assignment) -> frozenset[str]:
+        """Those that a course's file has checks for. A check of a misspelt one would never run."""
+        if file not in self._surveyed:
+            found = self._judge.survey(Survey(file, libraries(assignment)))
+            if isinstance(found, str):
+                raise ExplainlabError(f"The checks in {file} cannot be imported. {found}")
+            self._surveyed[file] = found
+        try:
+            return frozenset(assignment.exercise(name).name for name in self._surveyed[file])
+        except ExplainlabError as error:
+            raise ExplainlabError(f"In {file}: {error}") from None
 
     def trial(
         self, submission: Submission, exercise: Exercise, program: Program | None = None

@@ -13,6 +13,7 @@ import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from explainlab.engine.frames import read_frame, take_standard_streams, write_frame
 from explainlab.engine.launchers import (
@@ -22,7 +23,7 @@ from explainlab.engine.launchers import (
     make_launcher,
     worker_environment,
 )
-from explainlab.engine.trial import Trial, Verdict, fault
+from explainlab.engine.trial import Survey, Trial, Verdict, fault
 
 _UNWANTED_PLUGINS = ["cacheprovider", "logging", "faulthandler", "warnings"]
 _UNWANTED_PLUGINS += ["unraisableexception", "threadexception"]
@@ -42,6 +43,10 @@ class Judge:
             verdict = self._hear(trial)
         return verdict
 
+    def survey(self, survey: Survey) -> frozenset[str] | str:
+        answer = self._hear(survey)
+        return answer.failures[0].error if isinstance(answer, Verdict) else answer
+
     def close(self) -> None:
         process, self._process = self._process, None
         if process is not None:
@@ -51,7 +56,7 @@ class Judge:
                     stream.close()
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _hear(self, trial: Trial) -> Verdict:
+    def _hear(self, trial: Trial | Survey) -> Any:
         # The judge starts as a worker would, and hears of the user's variables only then.
         requests = [trial] if self._process else [dict(os.environ), trial]
         process = self._process = self._process or self._start(trial.preload)
@@ -89,7 +94,7 @@ def _serve() -> None:
     gc.disable()
     launcher = make_launcher(sys.argv[1:], private=(requests, replies))
     os.dup2(2, 1)  # Whatever pytest prints goes to the log.
-    folder, inbox = Path.cwd(), queue.SimpleQueue[Trial]()
+    folder, inbox = Path.cwd(), queue.SimpleQueue[Trial | Survey]()
 
     def listen() -> None:
         while (frame := read_frame(requests)) is not None:
@@ -110,9 +115,9 @@ def _serve() -> None:
     gc.enable()
     _adopt(variables)
 
-    def answer(verdict: Verdict) -> None:
+    def answer(reply: object) -> None:
         with suppress(BrokenPipeError):
-            write_frame(replies, pickle.dumps(verdict))
+            write_frame(replies, pickle.dumps(reply))
 
     (folder / "pytest.ini").touch()
     options = ["-s", "--import-mode=importlib", "--noconftest", "--assert=plain"]

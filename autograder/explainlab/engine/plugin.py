@@ -11,10 +11,11 @@ import pytest
 import torch
 
 from explainlab.engine.collecting import CheckFile
+from explainlab.engine.file_reads import FileReads
 from explainlab.engine.pickling import remember_submodules
 from explainlab.engine.probes import ProbeRunner
 from explainlab.engine.supervisor import GraderFaultError
-from explainlab.engine.trial import Failure, Outcome, Trial, Verdict, fault
+from explainlab.engine.trial import Failure, Outcome, Survey, Trial, Verdict, fault
 from explainlab.engine.workers import Workers
 from explainlab.judging.expecting import CheckFailed, CheckSpec
 from explainlab.judging.suites import Judged, Suite
@@ -24,9 +25,10 @@ _USED_WORKER_SECONDS = 1
 
 class JudgePlugin:
     def __init__(
-        self, trials: Iterable[Trial], answer: Callable[[Verdict], None], workers: Workers
+        self, trials: Iterable[Trial | Survey], answer: Callable[[object], None], workers: Workers
     ) -> None:
         self._trials, self._answer, self._workers = trials, answer, workers
+        self._reads = FileReads(Path.cwd())
         self._collected: dict[Path, CheckFile] = {}
         self._broken: set[Path] = set()
 
@@ -48,8 +50,15 @@ class JudgePlugin:
         self._session = session
         remember_submodules()
         for trial in self._trials:
-            self._answer(self._verdict(trial))
+            self._answer(self._survey(trial) if isinstance(trial, Survey) else self._verdict(trial))
         return True
+
+    def _survey(self, survey: Survey) -> frozenset[str] | str:
+        try:
+            with self._reads.watching():
+                return self._collect(survey.file).exercises
+        except Exception as error:
+            return "".join(traceback.format_exception_only(error)).strip()
 
     def _verdict(self, trial: Trial) -> Verdict:
         if not self._workers.has_used(trial):
@@ -63,6 +72,7 @@ class JudgePlugin:
 
     def _attempt(self, trial: Trial) -> Verdict:
         self._runner = runner = ProbeRunner(trial, self._workers)
+        self._has_own_checks = False
         try:
             if trial.exercise:
                 verdict = Verdict(tuple(self._outcomes(trial)), runner.slips)
@@ -74,7 +84,11 @@ class JudgePlugin:
         except Exception:
             verdict = fault(traceback.format_exc())
         runner.close()
-        return verdict
+        if not self._has_own_checks:
+            return verdict
+        # The files of checks are told apart by the exercises that they have checks for.
+        reads = {k: v for k, v in self._reads.digests.items() if Path(k) not in trial.extra}
+        return replace(verdict, reads=reads)
 
     def _outcomes(self, trial: Trial) -> Iterator[Outcome]:
         public = self._collect(trial.public)
@@ -110,10 +124,12 @@ class JudgePlugin:
             hidden = self._collect(trial.hidden)
             yield "hidden", self._tests(hidden, trial.exercise, f"{trial.seed} hidden")
         for number, file in enumerate(trial.extra, start=1):
-            kind, own = f"hidden{number}", self._collect(file)
-            if oracle := _oracle(trial, own):
-                yield kind, self._examples(oracle)
-            yield kind, self._tests(own, trial.exercise, f"{trial.seed} {kind}")
+            with self._reads.watching():
+                kind, own = f"hidden{number}", self._collect(file)
+                self._has_own_checks |= trial.exercise in own.exercises
+                if oracle := _oracle(trial, own):
+                    yield kind, self._examples(oracle)
+                yield kind, self._tests(own, trial.exercise, f"{trial.seed} {kind}")
 
     def _examples(self, suite: Suite) -> Iterable[Judged]:
         if self._ending:

@@ -94,6 +94,14 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class Survey:
+    """Asks which exercises a course's file has checks for. The answer is a set, or an error."""
+
+    file: Path
+    preload: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Call:
     """One call of an exercise, as the worker put it into words."""
 
@@ -172,6 +180,8 @@ class Verdict:
     slips: tuple[Slip, ...] = ()
     names: Mapping[str, Place | None] = field(default_factory=dict)
     """After a trial that only imports: the module's names, and where functions were defined."""
+    reads: Mapping[str, str] = field(default_factory=dict)
+    """A digest of each file that the course's own checks have read, by its path."""
 
     @property
     def failures(self) -> list[Failure]:

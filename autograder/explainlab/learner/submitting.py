@@ -63,7 +63,8 @@ def write_zip(path: Path, assignment: Assignment, work: Work | Mapping[str, str]
     files = Work.of(assignment.name, work).files
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(MANIFEST, json.dumps({"format": 1, "assignment": assignment.name}))
+        fields = {"format": 1, "assignment": assignment.name, "points": assignment.points}
+        archive.writestr(MANIFEST, json.dumps(fields))
         if not any(name.endswith(".ipynb") and "/" not in name for name in files):
             archive.writestr(PLACEHOLDER_NAME, PLACEHOLDER)
         for name in sorted(files.keys() - {MANIFEST}):

@@ -139,6 +139,8 @@ def run_cases(cases: Sequence[Case], jobs: int, courses: Mapping[str, Course]) -
         grader, course = idle.get(), courses[case.assignment.name]
         grader.settings = Settings(course.seed, extra_checks=course.checks)
         try:
+            for file in course.checks:
+                grader.exercises_in(file, course.assignment)
             return case.run(grader)
         finally:
             idle.put(grader)

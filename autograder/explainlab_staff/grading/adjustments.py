@@ -1,22 +1,25 @@
 """What staff decide by hand. It lives in a file of its own, so that it survives a regrade."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from explainlab.errors import ExplainlabError, unknown_name
 from explainlab_staff.course_file import Course
-from explainlab_staff.grading.tables import Record, number_in, on_line, read_records
-from explainlab_staff.intake.enrolment import with_work_of
-from explainlab_staff.intake.students import Student, directory_of
+from explainlab_staff.doubts import ACCEPTABLE, UNSCORED
+from explainlab_staff.intake.students import plain_id
+from explainlab_staff.tables import Record, number_in, on_line, read_records
+from explainlab_staff.times import readings_of
 
 _USUAL = ("student_id", "exercise", "score", "change", "file", "reason")
-COLUMNS = (*_USUAL, "due", "submitted_at", "same_as")
+_FACTS = ("score", "change", "file", "due", "submitted_at", "same_as")
+COLUMNS = (*_USUAL, "due", "submitted_at", "same_as", "accept")
+EVERYONE = "*"
+_AS_TEXT = "Write it as 2027-01-15T23:59, which spreadsheets leave as it is."
 
 
 class Adjustment(BaseModel):
@@ -31,7 +34,10 @@ class Adjustment(BaseModel):
     """The one to grade, among several candidates."""
     due: datetime | None = None
     submitted_at: datetime | None = None
+    """Without a zone, these two are on the course's clock."""
     same_as: str = ""
+    is_outdated: bool = False
+    """Whether it was made for other work than the student's is now."""
 
     @property
     def moves_a_score(self) -> bool:
@@ -54,8 +60,14 @@ class Adjustment(BaseModel):
         return f"{'; '.join(part for part in parts if part)}: {self.reason}"
 
 
-Adjustments = dict[str, list[Adjustment]]
-"""By student's id, in the order of the file."""
+class Line(NamedTuple):
+    path: Path
+    number: int
+    student_id: str
+    reason: str
+    adjustment: Adjustment | None
+    accept: tuple[str, ...]
+    """The names of doubts."""
 
 
 def adjusted(score: float | None, adjustments: Iterable[Adjustment], name: str) -> float | None:
@@ -67,78 +79,37 @@ def adjusted(score: float | None, adjustments: Iterable[Adjustment], name: str) 
     return score
 
 
-def read_adjustments(
-    path: Path, course: Course, students: list[Student], has_roster: bool
-) -> tuple[list[Student], Adjustments]:
-    """The students with their partners' work, and each one's adjustments."""
-    assignment, directory = course.assignment, directory_of(students)
-    most = {each.name: each.points for each in assignment.asked}
-    most |= {each.name: each.points for each in assignment.written}
-    records = read_records(path, COLUMNS, _USUAL, [*most, *assignment.names])
-    if not has_roster:
-        # Nothing else tells of a partner who handed in nothing.
-        ids = dict.fromkeys(cells["student_id"] for _, cells in records if cells["same_as"])
-        students = students + [Student(i, missing=True) for i in ids if i and not directory.find(i)]
-        directory = directory_of(students)
-
-    def find(given: str) -> Student:
-        if (student := directory.find(given)) is None:
-            raise ExplainlabError(f"No student has the id {given!r}.")
-        return student
-
-    found: Adjustments = defaultdict(list)
-    partners: dict[str, tuple[int, Student]] = {}
-    for line, cells in records:
-        with on_line(path, line):
-            student = find(cells["student_id"])
-            found[student.id].append(_parse(cells, course, most))
-            if cells["same_as"]:
-                partners[student.id] = line, find(cells["same_as"])
-    for line, partner in partners.values():
-        with on_line(path, line):
-            if partner.id in partners:
-                raise ExplainlabError(f"{partner.id} has a `same_as` too. Name whoever handed in.")
-    return list(_with_partners(students, {k: v for k, (_, v) in partners.items()})), dict(found)
+def read_lines(path: Path, course: Course) -> list[Line]:
+    assignment, lines = course.assignment, []
+    most = {each.name: each.points for each in assignment.written} | assignment.points
+    for number, cells in read_records(path, COLUMNS, _USUAL, [*most, *assignment.names]):
+        with on_line(path, number):
+            student_id, accept = plain_id(cells["student_id"]), _doubts_in(cells["accept"])
+            has_a_fact = any(cells[name] for name in _FACTS)
+            if student_id == EVERYONE and has_a_fact:
+                raise ExplainlabError(f"The id {EVERYONE} goes with `accept` alone.")
+            if accept and cells["exercise"] and not has_a_fact:
+                raise ExplainlabError("`accept` is for the whole submission. Leave out `exercise`.")
+            adjustment = _parse(cells, course, most) if has_a_fact or not accept else None
+            lines.append(Line(path, number, student_id, cells["reason"], adjustment, accept))
+    return lines
 
 
-def of_the_work(students: Sequence[Student], adjustments: Adjustments) -> Adjustments:
-    """Each student's own, after their teammates' `file` and `submitted_at` for the same work."""
-
-    def work(student: Student) -> object:
-        return student.team, tuple(item.sha256 for item in student.items)
-
-    facts = defaultdict(list)
-    for student in students:
-        for each in adjustments.get(student.id, ()) if student.team else ():
-            if each.file or each.submitted_at:
-                # The reason may be private, as that of an extension on the same line is.
-                reason = "This holds for the whole team"
-                fact = Adjustment(reason=reason, file=each.file, submitted_at=each.submitted_at)
-                facts[work(student)].append((student.id, fact))
-    return {
-        student.id: [fact for owner, fact in facts[work(student)] if owner != student.id]
-        + adjustments.get(student.id, [])
-        for student in students
-    }
-
-
-def _with_partners(students: list[Student], partners: dict[str, Student]) -> Iterator[Student]:
-    givers = {partner.id for partner in partners.values()}
-    for student in students:
-        if partner := partners.get(student.id):
-            has_own = not student.missing and student.items != partner.items
-            doubts = [f"They handed in work too, and that of {partner.id} counts."] * has_own
-            doubts += [f"Their partner {partner.id} handed in nothing."] * partner.missing
-            yield replace(with_work_of(student, partner), doubts=tuple(doubts))
-        else:
-            yield replace(student, team=student.team or student.id * (student.id in givers))
+def _doubts_in(cell: str) -> tuple[str, ...]:
+    names = tuple(re.findall(r"[^\s,;]+", cell.lower()))
+    for name in names:
+        if name in UNSCORED:
+            raise ExplainlabError(f"The doubt {name!r} leaves no score to accept. Give a `score`.")
+        if name not in ACCEPTABLE:
+            raise unknown_name("doubt", name, ACCEPTABLE)
+    return names
 
 
 def _parse(cells: Record, course: Course, most: dict[str, float]) -> Adjustment:
-    actions = [name for name in COLUMNS if name not in ("student_id", "exercise", "reason")]
-    if not any(cells[name] for name in actions) or (cells["score"] and cells["change"]):
+    if not any(cells[name] for name in _FACTS) or (cells["score"] and cells["change"]):
         raise ExplainlabError(
-            "Fill in exactly one of score and change, or else file, due, submitted_at or same_as."
+            "Fill in exactly one of score and change, or else file, due, submitted_at, same_as "
+            "or accept."
         )
     if not cells["reason"]:
         raise ExplainlabError("Give a reason. The student will read it.")
@@ -157,26 +128,31 @@ def _parse(cells: Record, course: Course, most: dict[str, float]) -> Adjustment:
         file=cells["file"],
         due=_time_in(cells, "due", course),
         submitted_at=_time_in(cells, "submitted_at", course),
-        same_as=cells["same_as"],
+        same_as=plain_id(cells["same_as"]),
     )
 
 
 def _time_in(cells: Record, column: str, course: Course) -> datetime | None:
-    """Only with the year first, since 01/02/2027 is January to some and February to others."""
     if not (cell := cells[column].lstrip("'")):
         return None
-    text = re.sub(r"(?<=[ T])(?=\d:)", "0", re.sub(r" (?=Z$|[+-]\d)", "", cell.replace("/", "-")))
-    try:
-        time = datetime.fromisoformat(text if re.search(r"[ T]\d\d:\d\d", text) else "")
-    except ValueError:
+    match readings_of(cell):
+        case [time]:
+            pass
+        case [one, other]:
+            raise ExplainlabError(
+                f"{column} is {cell!r}, which may be in {one:%B} or in {other:%B}. {_AS_TEXT}"
+            )
+        case _:
+            raise ExplainlabError(f"{column} is {cell!r}, and needs a date and a time. {_AS_TEXT}")
+    # 27/01/15 may have its year at either end.
+    if course.due and abs(time.date() - course.due.date()).days > 365:
         raise ExplainlabError(
-            f"{column} is {cell!r}. Write a date and a time as in 2027-01-15 23:59, year first."
-        ) from None
-    if time.tzinfo:
-        return time
-    if course.due is None:
-        raise ExplainlabError(
-            f"{column} is {cell!r}, in an unknown time zone. Add its offset, as in "
-            "2027-01-15 23:59-08:00, or give the assignment a `due` in the course file."
+            f"{column} is {cell!r}. As {time:%Y-%m-%d}, that is over a year from the deadline. "
+            + _AS_TEXT
         )
-    return time.replace(tzinfo=course.due.tzinfo)
+    if not (time.tzinfo or course.zone or course.due):
+        raise ExplainlabError(
+            f"{column} is {cell!r}, in an unknown time zone. Give the course file a `timezone`, "
+            "or add the offset, as in 2027-01-15T23:59-08:00."
+        )
+    return time

@@ -1,7 +1,7 @@
 """Takes a class through intake and the pool, a few submissions at a time."""
 
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 
@@ -9,15 +9,15 @@ from explainlab.course import Assignment
 from explainlab.course.report import Report, make_report
 from explainlab.engine.feedback import faulted
 from explainlab.errors import ExplainlabError
-from explainlab_staff.course_file import Course
-from explainlab_staff.grading.adjustments import Adjustments
-from explainlab_staff.grading.fingerprints import course_digest, submission_key
-from explainlab_staff.grading.folder import GradeFolder
-from explainlab_staff.grading.older import revive
+from explainlab_staff.grading.decisions import Decisions
+from explainlab_staff.grading.fingerprints import submission_key
 from explainlab_staff.grading.pool import Pool
 from explainlab_staff.grading.recalling import Heard
-from explainlab_staff.intake.reading import Reading, read_items
+from explainlab_staff.grading.result_store import ResultStore
+from explainlab_staff.intake.attempts import read_student
+from explainlab_staff.intake.reading import Reading
 from explainlab_staff.intake.students import Student
+from explainlab_staff.lms.bare_results import revived
 
 
 @dataclass(frozen=True)
@@ -31,27 +31,27 @@ class GradedStudent:
 
 def grade_batch(
     students: Iterable[Student],
-    course: Course,
-    adjustments: Adjustments,
+    assignment: Assignment,
+    terms: Mapping[str, str],
+    decisions: Mapping[str, Decisions],
     pool: Pool,
-    folder: GradeFolder,
+    store: ResultStore,
 ) -> Iterator[GradedStudent]:
     """Each student's result as it comes. Equal code is run once, and not at all if it is stored."""
-    assignment, digest = course.assignment, course_digest(course)
     running: dict[Future[Heard], tuple[str, str]] = {}
     waiting: dict[str, list[GradedStudent]] = {}
 
     def begin(student: Student, reading: Reading) -> Iterator[GradedStudent]:
         if reading.work is None:
             yield GradedStudent(student, reading)
-        elif (key := submission_key(digest, reading.work)) in waiting:
+        elif (key := submission_key(terms, reading.work)) in waiting:
             same = replace(reading, work=waiting[key][0].reading.work)  # One copy is enough.
             waiting[key].append(GradedStudent(student, same, reused=True))
-        elif report := folder.recall(key):
+        elif report := store.report(key):
             yield from finish(GradedStudent(student, reading, report, reused=True))
         else:
             work = reading.work
-            running[pool.submit(work, folder.verdicts(work.digest))] = key, work.digest
+            running[pool.submit(work, store.verdicts(work.digest))] = key, work.digest
             waiting[key] = [GradedStudent(student, reading)]
 
     def finish(graded: GradedStudent) -> Iterator[GradedStudent]:
@@ -70,17 +70,17 @@ def grade_batch(
                     raise ExplainlabError("The cluster was lost. Run the command again to resume.")
                 (key, work), error = running.pop(future), future.exception()
                 heard = Heard(_fault(assignment, error), {}) if error else future.result()
-                folder.remember(key, work, heard)
+                store.keep(key, work, heard)
                 for graded in waiting.pop(key):
                     reused = graded.reused or not heard.was_run
                     yield from finish(replace(graded, report=heard.report, reused=reused))
 
     for student in students:
-        if student.old_report and not student.missing:
-            yield GradedStudent(student, *revive(student.old_report, assignment), reused=True)
+        if student.bare_result:
+            yield GradedStudent(student, *revived(student.bare_result, assignment), reused=True)
             continue
         try:
-            reading = reading_of(student, assignment, adjustments)
+            reading = read_student(student, assignment, decisions[student.id].choice)
         except Exception as error:
             # One submission that trips up intake must not cost the class its gradebook.
             yield GradedStudent(student, Reading("read"), _fault(assignment, error))
@@ -88,11 +88,6 @@ def grade_batch(
         yield from begin(student, reading)
         yield from collect(2 * pool.jobs)
     yield from collect(0)
-
-
-def reading_of(student: Student, assignment: Assignment, adjustments: Adjustments) -> Reading:
-    choices = [each.file for each in adjustments.get(student.id, ()) if each.file]
-    return read_items(student.items, assignment, *choices[-1:])
 
 
 def _fault(assignment: Assignment, error: BaseException) -> Report:

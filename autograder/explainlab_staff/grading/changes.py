@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from explainlab_staff.grading.summary import Row, Summary
-from explainlab_staff.grading.tables import number
+from explainlab_staff.tables import number
 
 
 class Change(NamedTuple):
@@ -38,6 +38,14 @@ _RELEASE = "the release of explainlab, and perhaps the work"
 
 
 def _reasons(old: Row | None, new: Row, terms: list[str]) -> Iterator[str]:
+    if new.status == "held":
+        yield f"Held: {', '.join(dict.fromkeys(each.name for each in new.doubts))}."
+        return
+    if old and old.status == "held":
+        yield "No longer held."
+        yield from (f"Accepted: {name}." for name in new.accepted if name not in old.accepted)
+        yield from (f'Added: "{each}".' for each in new.adjustments if each not in old.adjustments)
+        return
     if old is None or "missing" in {old.status} ^ {new.status}:
         yield (
             "No work of theirs is known." if new.status == "missing" else "Their work has arrived."

@@ -12,10 +12,11 @@ from pathlib import Path
 from distributed import Client, get_worker
 
 from explainlab.engine.confinement import missing_protections
+from explainlab.engine.grader import Grader
 from explainlab.engine.work import Work
 from explainlab.errors import ExplainlabError
 from explainlab_staff.course_file import Course
-from explainlab_staff.grading.fingerprints import installation_digest
+from explainlab_staff.grading.fingerprints import digest, installation_digest, machine_digest
 from explainlab_staff.grading.pool import LocalPool
 from explainlab_staff.grading.recalling import Heard, Verdicts
 
@@ -37,6 +38,9 @@ class _Run:
 
 class ClusterPool:
     def __init__(self, course: Course, private: tuple[Path, ...], address: str) -> None:
+        with Grader() as grader:
+            for file in course.checks:
+                grader.exercises_in(file, course.assignment)
         checks = tuple(file.read_bytes() for file in course.checks)
         self._run = _Run(uuid.uuid4().hex, course, checks, private, installation_digest())
         try:
@@ -44,7 +48,7 @@ class ClusterPool:
         except (OSError, ValueError) as error:
             raise ExplainlabError(f"No Dask scheduler answers at {address}: {error}") from None
         try:
-            self.unprotected = self._inspect_workers(address)
+            self._inspect_workers(address)
         except BaseException:
             self._client.close()
             raise
@@ -60,7 +64,7 @@ class ClusterPool:
             self._client.run(_end, self._run.id, on_error="ignore")
         self._client.close()
 
-    def _inspect_workers(self, address: str) -> list[str]:
+    def _inspect_workers(self, address: str) -> None:
         try:
             self._client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError:
@@ -69,13 +73,14 @@ class ClusterPool:
         for worker, answer in answers.items():
             if isinstance(answer, Exception):
                 raise ExplainlabError(f"The worker {worker} cannot grade: {answer}")
-        return sorted({each for answer in answers.values() for each in answer})
+        self.unprotected = sorted({each for missing, _ in answers.values() for each in missing})
+        self.machine = digest(sorted({machine for _, machine in answers.values()}))
 
 
-def _inspect(run: _Run) -> list[str]:
+def _inspect(run: _Run) -> tuple[list[str], str]:
     if run.installation != installation_digest():
         raise ExplainlabError("Its explainlab differs from this one. Install the same on both.")
-    return missing_protections()
+    return missing_protections(), machine_digest()
 
 
 def _grade(run: _Run, work: Work, known: Verdicts) -> Heard:

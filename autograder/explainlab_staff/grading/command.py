@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +14,7 @@ from explainlab_staff.grading.folder import CHANGES, FOR_CANVAS, GRADEBOOK, GRAD
 from explainlab_staff.grading.options import Forgettable, Options
 from explainlab_staff.grading.planning import Request
 from explainlab_staff.grading.run import GradedClass, grade_class
-from explainlab_staff.grading.tables import number
+from explainlab_staff.tables import number
 
 _MOST_LISTED = 15
 
@@ -39,7 +39,7 @@ def grade(
         Path | None, typer.Option(metavar="CSV", help="Everyone in the class, and their teams.")
     ] = None,
     gradebook: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="A Canvas or Moodle gradebook to fill in.")
+        Path | None, typer.Option(metavar="CSV", help="Your course site's gradebook, to fill in.")
     ] = None,
     column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The gradebook's column to fill in.")
@@ -76,34 +76,65 @@ def grade(
 
 
 def show_graded(graded: GradedClass) -> None:
+    _show([*_holds(graded), *_outcome(graded), "", *_files(graded)])
+
+
+def show_holds(graded: GradedClass) -> None:
+    _show(_holds(graded))
+
+
+def _show(lines: Iterable[str]) -> None:
     console = make_console()
-    for line in [*_outcome(graded), "", *_files(graded)]:
+    for line in lines:
         console.print(printable(line).replace("\n", " "), soft_wrap=True)
 
 
 def _outcome(graded: GradedClass) -> Iterator[str]:
-    results, facts = graded.results, graded.facts
-    if remembered := ", ".join(graded.plan.remembered.described()):
+    results, facts, plan = graded.results, graded.facts, graded.plan
+    if remembered := ", ".join(plan.remembered.described()):
         yield f"Using what the folder remembers: {remembered}. --forget drops one."
-    if count := sum(map(len, graded.plan.adjustments.values())):
-        file = graded.plan.options.adjustments or graded.plan.folder.adjustments
-        yield f"Using the adjustments in {file}: {count}."
+    if plan.lines:
+        yield f"Using the adjustments in {plan.adjustments}: {len(plan.lines)}."
     counts = Counter(row.status for row in results.rows).most_common()
     yield (
         f"{results.assignment.name}, {facts.kind}: "
         + ", ".join(f"{count} {status}" for status, count in counts)
-        + f". Results reused: {results.reused}." * bool(results.reused)
+        + (f". Results reused: {results.reused}." if results.reused else "")
     )
     yield from (f"Note: {note}" for note in facts.notes)
     moved = [
         f"{c.student_id}: {c.before or '–'} to {c.after or '–'}. {c.why}" for c in facts.changes
     ]
     yield from _listed("Scores that moved", moved, CHANGES)
-    doubtful = [f"{row.id}: {' '.join(row.review)}" for row in results.rows if row.review]
-    yield from _listed("Need a person", doubtful)
-    yield from _listed("Match nobody", facts.strays)
+    unlisted = [
+        row.id for row in results.rows if row.status == "not on roster" and not row.is_claimed
+    ]
+    yield from _listed("Match nobody", [*unlisted, *facts.strays])
     lacking = [f"{name}, for {len(ids)} of them" for name, ids in sorted(results.libraries.items())]
     yield from _listed("Imported, and not installed", lacking)
+
+
+def _holds(graded: GradedClass) -> Iterator[str]:
+    rows, lines = [row for row in graded.results.rows if row.doubts], graded.facts.lines
+    if not rows:
+        return
+    yield f"Held until a person decides ({len(rows)})."
+    yield f"To settle a doubt, paste one of its lines into {lines.file}, and grade again."
+    if lines.new_header:
+        yield f"  First make this the file's header: {lines.new_header}"
+    for row in rows[:_MOST_LISTED]:
+        would = "has no score" if row.would_get is None else f"would get {number(row.would_get)}"
+        yield f"  {row.id} {would}."
+        for doubt in row.doubts:
+            yield f"    {doubt}"
+            yield from (
+                f"      {words + ':':24}{line}" for words, line in lines.for_one(row.id, doubt)
+            )
+    if len(rows) > _MOST_LISTED:
+        yield "  The class page has the rest."
+    for name, count, line in lines.for_everyone:
+        yield f"  To let all {count} with the doubt {name} stand: {line}"
+    yield ""
 
 
 def _listed(heading: str, entries: Sequence[str], whole: str = "The class page") -> Iterator[str]:
@@ -120,15 +151,16 @@ def _files(graded: GradedClass) -> Iterator[str]:
     yield f"Feedback    {out / 'feedback'}"
     if (out / RETURN).exists():
         yield f"To return   {out / RETURN}"
-    if book and not book.has_scale:
+    if book and book.column.takes_points:
         scale = (
             f"out of {number(book.out_of)}" if book.out_of else "not scaled: it gives no maximum"
         )
         file = out / (GRADEBOOK if book.is_importable else FOR_CANVAS)
         yield f"To upload   {file} (column {book.column_name!r}, {scale})"
-    elif not book and (out / GRADEBOOK).exists():
-        yield f"{out / GRADEBOOK} is from an earlier run. Give --gradebook to renew it."
-    if any(row.status == "awaiting marks" for row in graded.results.rows):
+    if any(
+        row.status == "awaiting marks" or (row.status == "held" and row.would_get is None)
+        for row in graded.results.rows
+    ):
         yield f"To mark     {shlex.join(['explainlab', 'mark', str(out), '--as', 'YOUR_NAME'])}"
-    for path in graded.plan.folder.rescued:
+    for path in graded.rescued:
         yield f"Your edits are kept in {path}. To make one last, use adjustments.csv."

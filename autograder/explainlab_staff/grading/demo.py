@@ -17,32 +17,34 @@ from explainlab.errors import ExplainlabError
 from explainlab.files import unused_path, write_atomically
 from explainlab.learner.terminal import make_console
 from explainlab_staff.audit.catalogue import Variant, read_catalogue
-from explainlab_staff.grading.command import Jobs, show_graded
+from explainlab_staff.doubts import ACCEPTABLE
+from explainlab_staff.grading.command import Jobs, show_graded, show_holds
+from explainlab_staff.grading.folder import files_of
 from explainlab_staff.grading.options import Options
 from explainlab_staff.grading.planning import Request
 from explainlab_staff.grading.pool import default_jobs
-from explainlab_staff.grading.results import StudentReport
 from explainlab_staff.grading.run import GradedClass, grade_class
-from explainlab_staff.grading.totals import totals
+from explainlab_staff.grading.student_report import StudentReport
 from explainlab_staff.templates import read_reference
+from explainlab_staff.term.command import totals
 
 _MISTAKES = ("run_causal_model", "read_activation", "run_with_patches", "probe_r2")
 _LOOPING = "largest_effect"
 _SAMPLE = "A sample made by `explainlab demo`. No student wrote it."
 _COURSE = """format = 1
+timezone = "Europe/London"
 
 [late]
 percent_per_day = 10
 slip_days = 1
 
 [assignments.interventions]
-due = 2027-01-15T23:59:00Z
+due = 2027-01-15T23:59:00
 exercises.largest_effect.seconds = 3  # Nobody wants to watch an endless loop for long.
 written.two_scores.points = 4
 """
-_ADJUSTMENTS = """student_id,submitted_at,same_as,reason
-sample-late,2027-01-17 09:30,,Handed in by email
-sample-partner,,sample-mistake-1,Worked as a pair
+_ADJUSTMENTS = """sample-late,,,,,Handed in by email,,2027-01-17T09:30,,
+sample-partner,,,,,Worked as a pair,,,sample-mistake-1,
 """
 _MARKS = "student_id,question,items,comment\nsample-perfect,two_scores,{},A sample comment.\n"
 
@@ -74,10 +76,20 @@ def demo(
     console.print(f"1. Grading the sample class in {submissions}", style="bold", soft_wrap=True)
     jobs = jobs or min(2, default_jobs())
     request = Request(assignment, submissions, grades, Options(course=course), jobs=jobs)
-    console.print("", _table(grade_class(request)), "")
+    graded = grade_class(request)
+    console.print("", _table(graded), "")
+    show_holds(graded)
 
-    console.print("2. A regrade, after a mark, a late time and a partner", style="bold")
-    write_atomically(grades / "adjustments.csv", _ADJUSTMENTS)
+    console.print("2. A regrade: the hold settled, a mark, a late time and a partner", style="bold")
+    pasted = [
+        graded.facts.lines.for_one(row.id, doubt)[-1][1] + "\n"
+        for row in graded.results.rows
+        for doubt in row.doubts
+        if doubt.name in ACCEPTABLE
+    ]
+    console.print(f"Pasting {''.join(pasted)}", end="", soft_wrap=True)
+    table = grades / "adjustments.csv"
+    write_atomically(table, table.read_text("utf-8") + "".join(pasted) + _ADJUSTMENTS)
     items = " ".join(item.name for item in question.rubric)
     write_atomically(grades / "marks" / "sample-marker.csv", _MARKS.format(items))
     graded = grade_class(Request(assignment, None, grades, jobs=jobs))
@@ -110,7 +122,9 @@ def sample_class(assignment: Assignment) -> dict[str, str]:
         )
 
     loop = Variant(name="endless loop", body="while True:\n    pass")
+    lacking = Variant(name="missing library", body="import sample_library")
     samples = {
+        "sample-library": spoilt(solution(8), _LOOPING, lacking),
         "sample-perfect": reference,
         "sample-late": solution(5),
         "sample-untouched": read_template(assignment),
@@ -129,7 +143,7 @@ def _table(graded: GradedClass) -> Table:
     for column in table.columns[:3]:
         column.no_wrap = True
     for row in graded.results.rows:
-        file = graded.plan.folder.files(row.id)[0]
+        file = graded.plan.folder.path / files_of(row.id)[0]
         report = StudentReport.model_validate_json(file.read_bytes())
         told = next((f"{r.name}: {r.cause}" for r in report.exercises if r.cause), "")
         table.add_row(row.id, row.status, format_score(row.score, report.max_score), told)

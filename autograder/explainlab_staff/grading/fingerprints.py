@@ -2,25 +2,29 @@
 
 import hashlib
 import json
+import platform
+import sys
+from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 
 import explainlab_kit
-from explainlab.course import PACKAGE, RECORDINGS, TEMPLATES, Assignment, assignments
+from explainlab.course import PACKAGE, RECORDINGS, TEMPLATES, assignments
+from explainlab.engine.confinement import missing_protections
+from explainlab.engine.file_reads import digest_of_path
 from explainlab.engine.trial import Trial
 from explainlab.engine.work import Work
 from explainlab_staff import EDITION
 from explainlab_staff.course_file import Course
-from explainlab_staff.grading.check_parts import parts_for
 
 _PATHS = ("public", "hidden", "extra", "private")
 """The fields of a trial that only say where files are."""
 
 
 @cache
-def installation_digest(without: tuple[Path, ...] = ()) -> str:
+def installation_digest() -> str:
     """Of the engine, every check and recording, the kit, the reference and the templates.
 
     The library counts too, since some hidden checks measure with `explainlab.load`.
@@ -30,7 +34,7 @@ def installation_digest(without: tuple[Path, ...] = ()) -> str:
     digest = hashlib.sha256(repr([(a.stem, a.names) for a in assignments().values()]).encode())
     for folder in (PACKAGE, EDITION.hidden_checks, kit, EDITION.reference, library, TEMPLATES):
         found = [*folder.rglob("*.py"), *folder.rglob("*.npz"), *folder.rglob(RECORDINGS)]
-        files = {f.relative_to(folder).as_posix(): f for f in found if f not in without}
+        files = {file.relative_to(folder).as_posix(): file for file in found}
         for name in sorted(files):
             # A wheel keeps the templates in the package, and a checkout does not.
             if not name.startswith("_data/"):
@@ -39,37 +43,47 @@ def installation_digest(without: tuple[Path, ...] = ()) -> str:
     return digest.hexdigest()
 
 
-def terms_of(course: Course) -> dict[str, str]:
+def machine_digest() -> str:
+    """Of Python, the confinement, and every library: a student may import any that is installed."""
+    return digest(
+        sys.version, sys.platform, platform.machine(), _libraries(), missing_protections()
+    )
+
+
+def terms_of(course: Course, machine: str) -> dict[str, str]:
     """A digest of each thing that the checks' scores depend on, under words for it."""
     assignment = course.assignment
-    exercises = [each.model_dump(exclude={"hints", "minutes"}) for each in assignment.exercises]
     terms = {
         "explainlab": [installation_digest(), assignment.name, assignment.preload],
-        "the libraries": _libraries(),
-        "the exercises' points, limits or skipping": exercises,
+        "Python, the libraries or the confinement": machine,
+        EXERCISES: exercises_of(course),
         "the seed": course.seed,
-        "the course's checks": [parts_for(name, course.checks) for name in assignment.names],
+        "the course's checks": [_own_file(course, file) for file in course.checks],
     }
-    return {words: _digest(value) for words, value in terms.items()}
+    return {words: digest(value) for words, value in terms.items()}
 
 
-def course_digest(course: Course) -> str:
-    return _digest(terms_of(course))
+EXERCISES = "the exercises' points, limits or skipping"
 
 
-def submission_key(course: str, work: Work) -> str:
-    """`course` is the course's digest."""
-    return _digest(course, work.digest)
+def exercises_of(course: Course) -> list[dict[str, object]]:
+    return [each.model_dump(exclude={"hints", "minutes"}) for each in course.assignment.exercises]
 
 
-def check_digests(course: Course) -> dict[str, str]:
-    """By exercise, of the code that judges it. "" stands for a trial that only imports."""
-    files, recordings = _own_checks(course.assignment)
-    recorded = json.loads(recordings.read_bytes())["exercises"] if recordings.exists() else {}
-    rest = installation_digest((*files, recordings)), _libraries()
-    return {"": _digest(rest)} | {
-        name: _digest(rest, recorded.get(name), parts_for(name, [*files, *course.checks]))
-        for name in course.assignment.names
+def submission_key(terms: Mapping[str, str], work: Work) -> str:
+    return digest(terms, work.digest)
+
+
+def check_digests(course: Course, exercises: Mapping[Path, frozenset[str]]) -> dict[str, str]:
+    """By exercise, of the code that judges it. "" stands for a trial that only imports.
+
+    `exercises` are those that each of the course's files has checks for.
+    """
+    ours = installation_digest(), machine_digest()
+    own = [(n, _own_file(course, file), exercises[file]) for n, file in enumerate(course.checks)]
+    return {
+        name: digest(ours, [(n, file) for n, file, names in own if name in names])
+        for name in ["", *course.assignment.names]
     }
 
 
@@ -85,18 +99,18 @@ def trial_key(trial: Trial, checks: str) -> str:
         "promises": [promises.arguments, sorted(promises.changes)],
         "skip": sorted(trial.skip),
     }
-    return _digest(checks, {name: told[name] for name in told if name not in _PATHS})
+    return digest(checks, {name: told[name] for name in told if name not in _PATHS})
 
 
-def _own_checks(assignment: Assignment) -> tuple[list[Path], Path]:
-    folders = assignment.public_checks.parent, EDITION.hidden_file(assignment.name).parent
-    files = [file for folder in folders for file in sorted(folder.glob("*.py"))]
-    return files, folders[0] / RECORDINGS
+def _own_file(course: Course, file: Path) -> list[str]:
+    """In another place, the same check may read other files."""
+    return [str(course.file), file.name, digest_of_path(file)]
 
 
+@cache
 def _libraries() -> list[str]:
-    return [version(library) for library in ("torch", "numpy", "scikit-learn")]
+    return sorted({f"{each.name} {each.version}" for each in distributions()})
 
 
-def _digest(*parts: object) -> str:
+def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

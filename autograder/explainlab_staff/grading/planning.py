@@ -1,29 +1,43 @@
 """Reads and checks everything that a run of `grade` depends on, before anything is written."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, nullcontext
+import uuid
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from explainlab.course import Assignment
+from explainlab.engine.file_reads import digest_of_path
 from explainlab.errors import ExplainlabError
+from explainlab.files import write_atomically
 from explainlab_staff.course_file import CODE, Course, read_course
-from explainlab_staff.grading import summary
-from explainlab_staff.grading.adjustments import Adjustments, of_the_work, read_adjustments
-from explainlab_staff.grading.batch import reading_of
-from explainlab_staff.grading.folder import GradeFolder
-from explainlab_staff.grading.gradebooks import Gradebook, read_gradebook
-from explainlab_staff.grading.ledger import Ledger, digest_of
-from explainlab_staff.grading.older import read_summary, take_over
+from explainlab_staff.grading import inputs, summary
+from explainlab_staff.grading.adjustments import COLUMNS, Line, read_lines
+from explainlab_staff.grading.class_list import ClassList, class_list
+from explainlab_staff.grading.decisions import Decisions, Seen, decisions_of
+from explainlab_staff.grading.folder import STATE, GradeFolder
+from explainlab_staff.grading.ledger import Ledger
+from explainlab_staff.grading.opening import for_grading
 from explainlab_staff.grading.options import Options
-from explainlab_staff.grading.summary import Summary, digest_of_tables
+from explainlab_staff.grading.outputs import require_closed, sync_names
+from explainlab_staff.grading.summary import Summary
+from explainlab_staff.grading.sync_copies import require_no_copies
 from explainlab_staff.grading.texts import Code, answer_digests
-from explainlab_staff.intake.enrolment import enrol, one_for_each_id, with_team_doubts
-from explainlab_staff.intake.exports import open_export
-from explainlab_staff.intake.roster import Roster, read_roster
-from explainlab_staff.intake.students import Student, directory_of, id_order
-from explainlab_staff.marking.marks import FirstSeen, Marks
+from explainlab_staff.grading.ties import Ties
+from explainlab_staff.intake.attempts import read_student
+from explainlab_staff.intake.reading import read_items
+from explainlab_staff.intake.students import UNKNOWN, Student, Timing, directory_of
+from explainlab_staff.lms.exports import Export, open_export, read_roster, require_a_person_each
+from explainlab_staff.lms.gradebooks import Gradebook, read_gradebook
+from explainlab_staff.lms.site import Known
+from explainlab_staff.marking.marks import Author, Marks
+
+_SAMPLED = 15
+_OLD_WORKSHEET = Timing(
+    span=UNKNOWN, unknown="The worksheet is older than their work. Download a new one."
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,7 @@ class Plan:
     course: Course
     folder: GradeFolder
     ledger: Ledger
+    ties: Ties
     options: Options
     remembered: Options
     """Those of the `options` that the command line did not give."""
@@ -50,152 +65,211 @@ class Plan:
     kind: str
     strays: list[str]
     students: list[Student]
-    adjustments: Adjustments
+    parties: dict[str, str]
+    """By id. It is the same for those who have handed in together."""
+    lines: list[Line]
+    decisions: dict[str, Decisions]
     marks: Marks
-    tables: str
-    first_seen: FirstSeen
+    inputs: dict[str, str]
     gradebook: Gradebook | None
     before: Summary | None
     notes: list[str]
 
+    @property
+    def adjustments(self) -> Path:
+        return self.options.adjustments or self.folder.adjustments
+
     def save(self) -> None:
         """From here on, a run that is stopped can be resumed without the export."""
-        if self.folder.state.options is None and self.before:
-            self.folder.write(summary.FILE, self.before)
+        folder, state = self.folder, self.folder.state
+        state.options, state.lost, state.run = self.options, [], uuid.uuid4().hex
+        folder.write(STATE, state)
+        # Before the ledger, since a new line is tied to the work that was there before the export.
+        self.ties.save()
         self.ledger.save()
-        self.folder.begin((student.id for student in self.students), self.options)
+        sync_names(folder.private)
+        if not folder.adjustments.exists():
+            write_atomically(folder.adjustments, ",".join(COLUMNS) + "\n")
 
 
 @contextmanager
 def planned(request: Request) -> Iterator[Plan]:
-    """The export stays open until the block ends."""
-    submissions, out, given = request.submissions, request.out, request.options
+    """The folder stays locked, and the export open, until the block ends."""
+    submissions, out = request.submissions, request.out
     if submissions and out.resolve() == submissions.resolve():
         raise ExplainlabError("The results need a folder of their own. Name another with --out.")
     if not submissions and "submissions" in request.forget:
         raise ExplainlabError("--forget submissions keeps only those of an export. Give one.")
-    folder = GradeFolder(out, request.assignment.name)
-    ledger, before = Ledger(folder), read_summary(folder)
-    held = folder.state.options or take_over(
-        folder, ledger, given, request.forget, request.assignment.total
-    )
-    remembered = held.still_held(given, request.forget, out)
-    options = remembered.joined(given, out)
+    with for_grading(out, request.assignment.name) as folder:
+        require_closed(folder)
+        remembered = _remembered(folder, request)
+        options = remembered.joined(request.options, out)
+        course = read_course(options.course, request.assignment)
+        course = course if options.seed is None else replace(course, seed=options.seed)
+        named = [out, *options.files.values(), course.file, *course.checks]
+        # A course may be given as its folder, which may also hold the class.
+        staff = tuple(p.resolve() for p in named if p and (p == out or not p.is_dir()))
+        with open_export(submissions, staff) if submissions else nullcontext() as export:
+            private = (*staff, *([submissions.resolve()] if submissions else []))
+            yield _plan(request, folder, course, options, remembered, export, private)
+
+
+def _remembered(folder: GradeFolder, request: Request) -> Options:
+    given, forget = request.options, request.forget
+    if lacking := sorted({*folder.state.lost} - given.files.keys() - {*forget}):
+        raise ExplainlabError(
+            f"{folder.path} was graded with --{lacking[0]}, by a release that did not remember it. "
+            f"Give it once more, or do without it by --forget {lacking[0]}."
+        )
+    return folder.state.options.still_held(given, forget, folder.path)
+
+
+def _plan(
+    request: Request,
+    folder: GradeFolder,
+    course: Course,
+    options: Options,
+    remembered: Options,
+    export: Export | None,
+    private: tuple[Path, ...],
+) -> Plan:
+    assignment, file = course.assignment, options.adjustments or folder.adjustments
     if options.column and not options.gradebook:
         raise ExplainlabError("--column names a column of the --gradebook. Give that too.")
-    course = read_course(options.course, request.assignment)
-    course = course if options.seed is None else replace(course, seed=options.seed)
-    book = None
+    book, roster = None, read_roster(options.roster) if options.roster else None
     if options.gradebook:
-        book = read_gradebook(options.gradebook, course.assignment, options.column)
-    roster = read_roster(options.roster) if options.roster else None
-    named = [out, *options.files.values(), course.file, *course.checks]
-    # A course may be given as its folder, which may also hold the class.
-    staff = tuple(p.resolve() for p in named if p and (p == out or not p.is_dir()))
-    rosters = filter(None, [book.roster if book else None, roster])
-    known = {each for table in rosters for member in table.members for each in member.ids}
+        book = read_gradebook(options.gradebook, assignment, options.column)
+    listed = book.roster if book else None
+    digests = inputs.of_the_course(course) | inputs.of_the_people(book, roster)
+    digests |= inputs.of_the_tables(folder.marks, file)
+    require_no_copies(file)
+    lines = read_lines(file, course) if options.adjustments or file.exists() else []
 
-    with open_export(submissions, staff, known) if submissions else nullcontext() as export:
-        notes: list[str] = []
-        if "submissions" in request.forget:
-            ledger.clear()
-        notes += ledger.add(export) if export else ()
-        if not (export.students if export else ledger.students()):
-            raise ExplainlabError(
-                f"{submissions or out} holds no submissions. Give a course site's export, or a "
-                "folder with a folder or a file for each student. For one workspace, use "
-                "`explainlab check`."
-            )
-        students, book = _enrolled(ledger.students(), book, roster, notes)
-        notes += _on_the_top_up(students, ledger.batch, book, remembered) if export else ()
-        file = options.adjustments or folder.adjustments
-        tables, own = digest_of_tables(folder.marks, file), Adjustments()
-        if options.adjustments or file.exists():
-            students, own = read_adjustments(file, course, students, bool(book or roster))
-        first_seen = FirstSeen(before.first_seen if before else {})
-        students = [
-            _in_view_of(own, each, first_seen) for each in with_team_doubts(students, notes)
-        ]
-        adjustments = of_the_work(students, own)
-        site = export.kind if export else None
-        yield Plan(
-            course=course,
-            folder=folder,
-            ledger=ledger,
-            options=options,
-            remembered=remembered,
-            private=(*staff, *([submissions.resolve()] if submissions else [])),
-            kind={None: "regraded", "folder": "plain folder"}.get(site, f"{site} export"),
-            strays=export.strays if export else [],
-            students=sorted(students, key=lambda student: id_order(student.id)),
-            adjustments=adjustments,
-            marks=_marks(folder, course.assignment, students, adjustments, first_seen),
-            tables=tables,
-            first_seen=first_seen,
-            gradebook=book,
-            before=before,
-            notes=notes,
-        )
+    def class_of(exports: Sequence[Export]) -> ClassList:
+        return class_list(assignment, exports, listed, roster, lines)
 
+    ledger, ties = Ledger(folder), Ties(folder)
+    earlier = ledger.exports() if export else []
+    if export:
+        _add(export, ledger, request, Known.of([each for each in (listed, roster) if each]))
+    now = class_of(ledger.exports())
+    if not now.students:
+        raise _no_submissions(folder.path)
 
-def _enrolled(
-    students: list[Student], book: Gradebook | None, roster: Roster | None, notes: list[str]
-) -> tuple[list[Student], Gradebook | None]:
-    if (book or roster) and all(student.is_anonymous for student in students):
+    @cache
+    def as_it_was() -> list[Student]:
+        with suppress(ExplainlabError):  # Today's roster may match none of the earlier work.
+            return class_of(earlier).students if earlier else []
+        return []
+
+    before = cache(lambda: directory_of(as_it_was()))
+
+    def seen(student: Student) -> list[Student]:
+        return [each for each in (before().find(student.id, *student.aliases), student) if each]
+
+    students, notes = now.students, []
+    if listed and listed.is_worksheet and options.gradebook:
+        students = [*_in_view_of_the_worksheet(students, options.gradebook, ties)]
+    if now.is_anonymous and (book or roster):
         notes.append(
             "Canvas's anonymous ids cannot be matched to the class until grades are posted, so no "
             "gradebook was filled in. Then download both again, and grade into this folder: the "
             "marks carry over."
         )
-        return students, None
-    if book or roster:
-        students = [student for student in students if not student.missing] or students
-    if book:
-        students = enrol(students, book.roster, notes)
-        students = [s if s.unlisted else replace(s, gradebook_id=s.id) for s in students]
-    return one_for_each_id(enrol(students, roster, notes) if roster else students), book
+    if not course.file:
+        _require_the_handouts_terms(students, assignment)
+    decisions, parties = decisions_of(students, lines, ties, seen), _parties(students)
+    site = export.site if export else None
+    return Plan(
+        course=course,
+        folder=folder,
+        ledger=ledger,
+        ties=ties,
+        options=options,
+        remembered=remembered,
+        private=private,
+        kind={None: "regraded", "folder": "plain folder"}.get(site, f"{site} export"),
+        strays=now.strays,
+        students=students,
+        parties=parties,
+        lines=lines,
+        decisions=decisions,
+        marks=_marks(folder, assignment, students, decisions, parties, ties, seen),
+        inputs=digests,
+        gradebook=None if now.is_anonymous else book,
+        before=folder.read(summary.FILE, Summary),
+        notes=notes,
+    )
 
 
-def _on_the_top_up(
-    students: list[Student], batch: int, book: Gradebook | None, remembered: Options
-) -> Iterator[str]:
-    fresh = sum(each.batch == batch and not each.missing for each in students)
-    kept = sum(not each.missing for each in students) - fresh
-    if kept:
-        yield f"This export brings new work for {fresh}. The folder keeps that of the other {kept}."
-    if fresh and remembered.gradebook and book and book.roster.is_moodle:
-        yield "Lateness comes from the worksheet. If it is older than this export, renew it."
+def _add(export: Export, ledger: Ledger, request: Request, known: Known) -> None:
+    if not (submissions := export.submissions(known)):
+        raise _no_submissions(request.submissions)
+    require_a_person_each(submissions, known, request.assignment)
+    if "submissions" in request.forget:
+        ledger.forget()
+    ledger.add(export, known)
 
 
-def _in_view_of(adjustments: Adjustments, student: Student, first_seen: FirstSeen) -> Student:
-    """With a doubt for each adjustment that was made for other work than theirs is now."""
-    if student.old_report and not student.missing:
-        return student
-    now = digest_of(student)
-    doubts = [
-        f'Other work has been handed in since "{each}". It still applies. If it should, reword '
-        "its reason."
-        for each in adjustments.get(student.id, ())
-        if each.is_about_one_submission and first_seen.of([student.id, str(each)], now) != now
-    ]
-    return replace(student, outdated=tuple(doubts))
+def _no_submissions(path: Path | None) -> ExplainlabError:
+    return ExplainlabError(
+        f"{path} holds no submissions. Give a course site's export, or a folder with a folder or "
+        "a file for each student. For one workspace, use `explainlab check`."
+    )
+
+
+def _in_view_of_the_worksheet(students: list[Student], file: Path, ties: Ties) -> Iterator[Student]:
+    """One download of it tells the time of one piece of work."""
+    download = digest_of_path(file)
+    for each in students:
+        tied = ties.of(["worksheet", download, each.id], [""], each.digest or None)
+        yield each if tied[0] in (None, each.digest) else replace(each, timing=_OLD_WORKSHEET)
+
+
+def _require_the_handouts_terms(students: list[Student], assignment: Assignment) -> None:
+    """Most of a sample must agree, since anyone can edit their own zip."""
+    packed = [s for s in students if any(i.path.endswith((".zip", ".json")) for i in s.items)]
+    terms: Counter[bool] = Counter()
+    for student in packed[:: len(packed) // _SAMPLED + 1]:
+        with suppress(Exception):  # The run itself gives that student a fault.
+            if (handout := read_items(student.items, assignment).handout) is not None:
+                terms[handout == assignment.points] += 1
+    if terms[False] > terms[True]:
+        raise ExplainlabError(
+            "This work comes from a handout with other exercises or points than the default "
+            f"ones of {assignment.name}. Give the course file that it was released with: --course."
+        )
+
+
+def _parties(students: list[Student]) -> dict[str, str]:
+    first: dict[object, str] = {}
+    return {s.id: first.setdefault((s.team, s.digest) if s.team else s.id, s.id) for s in students}
 
 
 def _marks(
     folder: GradeFolder,
     assignment: Assignment,
     students: list[Student],
-    adjustments: Adjustments,
-    first_seen: FirstSeen,
+    decisions: dict[str, Decisions],
+    parties: dict[str, str],
+    ties: Ties,
+    seen: Seen,
 ) -> Marks:
     directory = directory_of(students)
 
-    @cache
-    def digests(student_id: str) -> dict[str, str] | None:
+    def author(student_id: str) -> Author | None:
         if (student := directory.find(student_id)) is None:
             return None
-        reading = reading_of(student, assignment, adjustments)
-        code = {CODE: Code.of(reading.work).digest}
-        return answer_digests(assignment, student, reading.sheet) | code
 
-    return Marks(folder.marks, assignment.written, digests, first_seen)
+        @cache
+        def digests() -> dict[str, str]:
+            for each in (each for each in seen(student) if each.items):
+                with suppress(Exception):  # The run itself gives that student a fault.
+                    reading = read_student(each, assignment, decisions[student.id].choice)
+                    code = {CODE: Code.of(reading.work).digest}
+                    return answer_digests(assignment, student, reading.sheet) | code
+            return {}
+
+        return Author(student.id, parties[student.id], digests)
+
+    return Marks(folder.marks, assignment.written, cache(author), ties)

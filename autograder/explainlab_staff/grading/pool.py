@@ -13,7 +13,7 @@ from explainlab.engine.confinement import missing_protections
 from explainlab.engine.grader import Settings
 from explainlab.engine.work import Work
 from explainlab_staff.course_file import Course
-from explainlab_staff.grading.fingerprints import check_digests
+from explainlab_staff.grading.fingerprints import check_digests, machine_digest
 from explainlab_staff.grading.recalling import Heard, RecallingGrader, Verdicts
 
 _BYTES_A_JOB = 1500 << 20
@@ -23,6 +23,8 @@ class Pool(Protocol):
     jobs: int
     unprotected: list[str]
     """What student code can do where it runs, and could not on a current Linux."""
+    machine: str
+    """A digest of where it runs."""
 
     def submit(self, work: Work, known: Verdicts) -> Future[Heard]: ...
 
@@ -43,8 +45,15 @@ class LocalPool:
         settings = Settings(
             course.seed, for_class=True, extra_checks=course.checks, private=private
         )
-        digests = check_digests(course)
-        self._graders = [RecallingGrader(settings, digests) for _ in range(jobs)]
+        self.machine = machine_digest()
+        self._graders = [RecallingGrader(settings) for _ in range(jobs)]
+        try:
+            survey = self._graders[-1].exercises_in
+            exercises = {file: survey(file, course.assignment) for file in course.checks}
+        except BaseException:
+            self._graders[-1].close()
+            raise
+        self._check_digests = check_digests(course, exercises)
         # Last in, first out: a warm grader is used before a cold one is started.
         self._idle: queue.LifoQueue[RecallingGrader] = queue.LifoQueue()
         for grader in self._graders:
@@ -66,14 +75,14 @@ class LocalPool:
     def _grade(self, work: Work, known: Verdicts) -> Heard:
         grader = self._idle.get()
         try:
-            grader.recall(known)
+            grader.recall(known, self._check_digests)
             grading = grader.begin(self._assignment, work)
             for exercise in self._assignment.asked:
                 if self._closing.is_set():
                     raise CancelledError
                 grading.result(exercise.name)
             report = grading.report()
-            is_stored = bool(known) and grader.verdicts.keys() <= known.keys() and report.is_final
-            return Heard(report, grader.verdicts, was_run=not is_stored)
+            is_stored = bool(known) and grader.verdicts.keys() <= grader.known.keys()
+            return Heard(report, grader.verdicts, was_run=not (is_stored and report.is_final))
         finally:
             self._idle.put(grader)

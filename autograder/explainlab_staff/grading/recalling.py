@@ -5,8 +5,10 @@ Scores are always worked out afresh from the verdicts, so points and policy need
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 from explainlab.course.report import Report
+from explainlab.engine.file_reads import are_unchanged, digest_of_path
 from explainlab.engine.grader import Grader, Settings
 from explainlab.engine.trial import Trial, Verdict
 from explainlab_staff.grading.fingerprints import trial_key
@@ -25,19 +27,20 @@ class Heard:
 
 
 class RecallingGrader(Grader):
-    def __init__(self, settings: Settings, check_digests: Mapping[str, str]) -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._check_digests = check_digests
-        self.recall({})
+        self._digest = cache(digest_of_path)
+        self.recall({}, {})
 
-    def recall(self, known: Verdicts) -> None:
+    def recall(self, stored: Verdicts, check_digests: Mapping[str, str]) -> None:
         """Begin another submission, with the verdicts that are stored for it."""
-        self._known = known
+        self.known = {k: v for k, v in stored.items() if are_unchanged(v.reads, self._digest)}
         self.verdicts: Verdicts = {}
+        self._check_digests = check_digests
 
     def hear(self, trial: Trial, remember: bool = False) -> Verdict:
         key = trial_key(trial, self._check_digests[trial.exercise])
-        verdict = self._known.get(key) or super().hear(trial, remember)
+        verdict = self.known.get(key) or super().hear(trial, remember)
         if not verdict.has("fault"):
             self.verdicts[key] = _without_evidence(verdict)
         return verdict

@@ -1,121 +1,76 @@
 """A student's grade: the checks, then the marks, then the adjustments, then the late penalty."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, TypeVar
-
-from pydantic import BaseModel, ConfigDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from explainlab.course import Assignment
 from explainlab.course.report import ExerciseResult, Report, make_report
-from explainlab_staff.course_file import CODE, Course
+from explainlab_staff.course_file import Course
+from explainlab_staff.doubts import ACCEPTABLE, Doubt
+from explainlab_staff.grading import holds
 from explainlab_staff.grading.adjustments import Adjustment, adjusted
-from explainlab_staff.grading.lateness import hours_late
+from explainlab_staff.grading.decisions import Decisions
+from explainlab_staff.grading.lateness import lateness
+from explainlab_staff.grading.student_report import (
+    CodeComment,
+    ItemResult,
+    RowStatus,
+    StudentReport,
+    WrittenResult,
+)
 from explainlab_staff.grading.texts import Code, answer_digests
 from explainlab_staff.intake.reading import Reading
 from explainlab_staff.intake.students import Student
 from explainlab_staff.marking.marks import Marks
 
-RowStatus = Literal[
-    "graded",
-    "awaiting marks",
-    "not started",
-    "missing",
-    "not on roster",
-    "unreadable",
-    "refused",
-    "ambiguous",
-    "grader fault",
-]
 _MISSING = "Nothing was handed in."
-
-
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class ItemResult(_Record):
-    text: str
-    points: float
-    applies: bool
-
-
-class WrittenResult(_Record):
-    name: str
-    score: float | None
-    max_score: float
-    status: Literal["marked", "awaiting marks", "unanswered"]
-    rubric: tuple[ItemResult, ...] = ()
-    extra: float = 0
-    """What the marker gave on top of the rubric."""
-    comments: tuple[str, ...] = ()
-
-
-class CodeComment(_Record):
-    place: str
-    code: str
-    comment: str
-
-
-class StudentReport(Report):
-    """A report after every step, with whose it is."""
-
-    student_id: str
-    name: str
-    status: RowStatus
-    late: bool
-    cause: str
-    """Why nothing was graded, if so."""
-    adjustments: tuple[Adjustment, ...]
-    review: tuple[str, ...]
-    """Why a person should look at it. For staff only."""
-    written: tuple[WrittenResult, ...] = ()
-    comments: tuple[CodeComment, ...] = ()
-    checked: float | None = None
-    """From the checks alone."""
-    marked: float | None = None
-    """From the written answers alone."""
-    earned: float | None = None
-    """From both, after adjustments and before the penalty."""
-    hours_late: float | None = None
-    days_late: int = 0
-    penalty: float | None = 0
+Part = TypeVar("Part", ExerciseResult, WrittenResult)
 
 
 def conclude(
     course: Course,
     student: Student,
+    party: str,
     reading: Reading,
     report: Report | None,
     marks: Marks,
-    adjustments: Sequence[Adjustment],
+    decisions: Decisions,
+    code_of: Callable[[str], Code],
 ) -> StudentReport:
-    """Put together what intake, the engine, the markers and staff have said of one student."""
+    """Put together what intake, the engine, the markers and staff have said of one student.
+
+    `code_of` gives an earlier version of their code, by its digest.
+    """
     assignment, cause = course.assignment, _MISSING if student.missing else reading.cause
+    adjustments = decisions.adjustments
     report = report or _ungraded(assignment, cause, 0 if student.missing else None)
     answers = answer_digests(assignment, student, reading.sheet)
-    marked = list(_written(reading, answers, marks))
+    marked = list(_written(reading, answers, marks, party))
+    before = {each.name: each.score for each in report.exercises}
+    before |= {each.name: each.score for each in marked}
 
     exercises = [_adjusted(each, adjustments) for each in report.exercises]
     written = [_adjusted(each, adjustments) for each in marked]
+    written = [_as_marked(each) for each in written]
     earned = adjusted(_sum([*exercises, *written]), adjustments, "")
 
-    hours = _hours_late(course, student, adjustments)
-    days = course.late.days(hours)
-    penalty = None if earned is None else course.late.penalty(earned, days)
-    is_late = student.late if hours is None else days > 0
+    typed = [None, *(each.submitted_at for each in adjustments if each.submitted_at)][-1]
+    extension = [None, *(each.due for each in adjustments if each.due)][-1]
+    late = lateness(course, student.timing, typed, extension)
+    penalty = None if earned is None else course.late.penalty(earned, late.days)
 
-    settled = {each.exercise for each in adjustments if each.score is not None}
-    review = [*student.doubts, *reading.doubts, *reading.sheet.doubts]
-    review += [cause] * (report.score is None and bool(cause))
-    review += [_concern(r) for r in exercises if r.needs_review and r.name not in settled]
-    review += _disputes({q: answer for q, answer in answers.items() if q not in settled}, marks)
-    review = [] if "" in settled else review
-    review += [*student.outdated, *_doubts_of_adjustments(adjustments, earned, assignment.total)]
-    if is_late and hours is None and course.late.percent_per_day:
-        review.append(_NO_TIME)
-    if student.unlisted:
-        review.append("This submission matches nobody on the roster.")
+    about_the_work = [
+        *student.doubts,
+        *([] if student.missing else holds.of_the_reading(reading, course)),
+        *holds.of_the_checks(report.exercises),
+        *holds.of_the_marks(marks, answers),
+    ]
+    doubts = [
+        *holds.that_matter(about_the_work, assignment, before, adjustments),
+        *holds.of_the_adjustments(adjustments, before, course),
+        *holds.of_the_time(late, course, earned),
+    ]
+    still_open = tuple({str(d): d for d in doubts if d.name not in decisions.accepted}.values())
     return StudentReport(
         assignment=assignment.name,
         score=None if earned is None else round(earned - (penalty or 0), 2),
@@ -125,31 +80,37 @@ def conclude(
         missing_libraries=report.missing_libraries,
         student_id=student.id,
         name=student.name,
-        status=_status(student, reading, report, earned),
-        late=is_late,
+        status=_status(student, reading, exercises, earned, still_open),
+        late=late.is_late,
         cause=cause,
         adjustments=tuple(adjustments),
-        review=tuple(dict.fromkeys(review)),
+        review=tuple(map(str, still_open)),
+        doubts=still_open,
+        accepted=tuple(sorted(decisions.accepted.intersection(each.name for each in doubts))),
         written=tuple(written),
-        comments=tuple(_comments(Code.of(reading.work), marks)),
+        comments=tuple(_comments(Code.of(reading.work), marks, party, code_of)),
+        unadjusted={
+            e.exercise: before[e.exercise]
+            for e in adjustments
+            if e.moves_a_score and e.exercise in before
+        },
         checked=report.score,
         marked=_sum(marked),
         earned=earned,
-        hours_late=hours,
-        days_late=days,
+        hours_late=late.hours,
+        days_late=late.days,
         penalty=penalty,
     )
 
 
-_NO_TIME = (
-    "It is marked late, but not by how much, so there is no penalty. For one, give the assignment "
-    "a `due`, and fill in `submitted_at` in adjustments.csv."
-)
-Part = TypeVar("Part", ExerciseResult, WrittenResult)
-
-
 def _adjusted(part: Part, adjustments: Sequence[Adjustment]) -> Part:
     return part.model_copy(update={"score": adjusted(part.score, adjustments, part.name)})
+
+
+def _as_marked(answer: WrittenResult) -> WrittenResult:
+    """A score that staff have set is as good as a mark."""
+    is_settled = answer.status == "awaiting marks" and answer.score is not None
+    return answer.model_copy(update={"status": "marked"}) if is_settled else answer
 
 
 def _sum(parts: Sequence[ExerciseResult | WrittenResult]) -> float | None:
@@ -157,83 +118,73 @@ def _sum(parts: Sequence[ExerciseResult | WrittenResult]) -> float | None:
     return round(sum(scores), 2) if len(scores) == len(parts) else None
 
 
-def _written(reading: Reading, answers: Mapping[str, str], marks: Marks) -> Iterator[WrittenResult]:
+def _written(
+    reading: Reading, answers: Mapping[str, str], marks: Marks, party: str
+) -> Iterator[WrittenResult]:
     """A question without points appears only if a marker has had something to say."""
     for name, question in marks.questions.items():
-        own, scores = marks.on(name, answers[name]), set(marks.scores(name, answers[name]).values())
-        comments = tuple(dict.fromkeys(mark.comment for mark in own if mark.comment))
+        deciding = marks.deciding(name, answers[name])
+        own = [mark for mark in marks.on(name, answers[name]) if mark.party == party]
+        # An overruled marker's comment explains a score that the student does not get.
+        said = [mark.comment for mark in own if mark in deciding or not mark.is_given]
+        comments = tuple(dict.fromkeys(filter(None, said)))
         result = WrittenResult(
             name=name, score=0, max_score=question.points, status="unanswered", comments=comments
         )
-        if len(scores) == 1 or (own and not question.points):
-            mark = max(own, key=lambda each: each.is_given)
+        if len({mark.score(question) for mark in deciding}) == 1:
+            mark = deciding[0]
             rubric = [
                 ItemResult(text=item.text, points=item.points, applies=item.name in mark.items)
                 for item in question.rubric
                 if mark.items and (item.points >= 0 or item.name in mark.items)
             ]
-            given = {"score": mark.score(question), "extra": (mark.points or 0) * bool(rubric)}
-            yield result.model_copy(update={"status": "marked", "rubric": (*rubric,), **given})
-        elif question.points and (scores or name in reading.sheet.answers):
+            extra = mark.points if rubric and mark.points else 0
+            given = {"score": mark.score(question), "extra": extra, "rubric": tuple(rubric)}
+            yield result.model_copy(update={"status": "marked", **given})
+        elif question.points and (deciding or name in reading.sheet.answers):
             yield result.model_copy(update={"status": "awaiting marks", "score": None})
         elif question.points:
             yield result
+        elif comments:
+            yield result.model_copy(update={"status": "marked"})
 
 
-def _disputes(answers: Mapping[str, str], marks: Marks) -> Iterator[str]:
-    for name, answer in answers.items():
-        scores = marks.scores(name, answer)
-        if len(set(scores.values())) > 1:
-            given = ", ".join(f"{marker} gave {score:g}" for marker, score in scores.items())
-            yield f"The markers disagree on {name}: {given}."
+def _comments(
+    code: Code, marks: Marks, party: str, code_of: Callable[[str], Code]
+) -> Iterator[CodeComment]:
+    """A comment follows its line into a resubmission."""
+    for mark in marks.on_code_of(party):
+        seen = code if mark.answer == code.digest else code_of(mark.answer)
+        place = mark.place if seen is code else seen.moved_to(code, mark.place)
+        if mark.comment:
+            yield CodeComment(
+                place=place or mark.place,
+                code=seen.line_at(mark.place).strip(),
+                comment=mark.comment,
+                is_on_earlier_code=not place and mark.is_tied,
+            )
 
 
-def _comments(code: Code, marks: Marks) -> Iterator[CodeComment]:
-    for mark in marks.on(CODE, code.digest):
-        file, _, line = mark.place.rpartition(":")
-        quoted = code.files.get(file, "").split("\n")[int(line) - 1 : int(line)]
-        yield CodeComment(place=mark.place, code="".join(quoted).strip(), comment=mark.comment)
-
-
-def _hours_late(course: Course, student: Student, given: Sequence[Adjustment]) -> float | None:
-    times = [student.handed_in, *(each.submitted_at for each in given if each.submitted_at)]
-    extensions = [None, *(each.due for each in given if each.due)]
-    return hours_late(times[-1], student.hours_late, course.due, extensions[-1])
-
-
-def _doubts_of_adjustments(
-    adjustments: Sequence[Adjustment], earned: float | None, most: float
-) -> Iterator[str]:
-    for each, count in Counter(adjustments).items():
-        if each.change and count > 1:
-            yield f'"{each}" stands {count} times among the adjustments, and counts each time.'
-    if earned is not None and earned > most:
-        yield f"Adjustments bring the score to {earned:g}, above the maximum of {most:g}."
-
-
-def _status(student: Student, reading: Reading, report: Report, earned: float | None) -> RowStatus:
+def _status(
+    student: Student,
+    reading: Reading,
+    exercises: Sequence[ExerciseResult],
+    earned: float | None,
+    doubts: Sequence[Doubt],
+) -> RowStatus:
+    is_checked = _sum(exercises) is not None
+    if earned is None and not is_checked and reading.status != "read":
+        return reading.status
+    if any(each.name in ACCEPTABLE for each in doubts):
+        return "held"
     if student.missing:
         return "missing"
-    if reading.status != "read":
-        return reading.status
-    if report.score is None:
-        return "grader fault"
     if earned is None:
-        return "awaiting marks"
+        return "awaiting marks" if is_checked else "grader fault"
     if student.unlisted:
         return "not on roster"
-    has_work = reading.sheet.answers or any(r.status != "not started" for r in report.exercises)
-    return "graded" if has_work else "not started"
-
-
-def _concern(result: ExerciseResult) -> str:
-    if result.status == "grader fault":
-        lines = result.staff_detail.strip().split("\n")
-        why = lines[-1 if lines[0].startswith("Traceback") else 0][:200]
-        return f"The grader failed on {result.name}, as staff_detail in the report says: {why}"
-    if result.missing_library:
-        return f"{result.name} needs {result.missing_library}, which is not installed."
-    return f"A check of {result.name} could not use what the code returned."
+    has_work = reading.sheet.answers or any(r.status != "not started" for r in exercises)
+    return "graded" if has_work or reading.status != "read" else "not started"
 
 
 def _ungraded(assignment: Assignment, cause: str, score: float | None) -> Report:

@@ -1,21 +1,24 @@
 """One run of `grade`: takes the class through the checks, and writes the grade folder."""
 
-import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.util import find_spec
+from pathlib import Path
+from typing import IO
 
 from rich.progress import MofNCompleteColumn, Progress
 
 from explainlab.errors import ExplainlabError
-from explainlab.files import write_atomically
 from explainlab.learner.terminal import make_console, show_notes
+from explainlab_kit.data.cells import name_key
 from explainlab_staff.grading import summary
 from explainlab_staff.grading.batch import GradedStudent, grade_batch
 from explainlab_staff.grading.changes import Change, changes
+from explainlab_staff.grading.class_page import Facts, class_page, code_page
+from explainlab_staff.grading.feedback_page import feedback
 from explainlab_staff.grading.fingerprints import terms_of
 from explainlab_staff.grading.folder import (
     CHANGES,
@@ -25,18 +28,23 @@ from explainlab_staff.grading.folder import (
     INDEX,
     RETURN,
     SIMILAR,
+    file_names,
+    files_of,
 )
-from explainlab_staff.grading.ledger import digest_of
-from explainlab_staff.grading.pages import Facts, class_page, code_page, feedback
+from explainlab_staff.grading.outputs import Outputs
+from explainlab_staff.grading.paste_lines import PasteLines
 from explainlab_staff.grading.planning import Plan, Request, planned
 from explainlab_staff.grading.pool import LocalPool, Pool, default_jobs
+from explainlab_staff.grading.result_store import ResultStore
 from explainlab_staff.grading.results import conclude
-from explainlab_staff.grading.returning import returned
 from explainlab_staff.grading.similarity import Similarity
 from explainlab_staff.grading.summary import ClassResults, Row, Summary
-from explainlab_staff.grading.tables import csv_of_lines, number
 from explainlab_staff.grading.texts import Code, text_file
+from explainlab_staff.intake.reading import read_items
+from explainlab_staff.intake.sheets import Answer
 from explainlab_staff.intake.students import Student, id_order
+from explainlab_staff.lms.exports import SITES
+from explainlab_staff.tables import csv_of_lines, number
 
 
 @dataclass(frozen=True)
@@ -44,27 +52,20 @@ class GradedClass:
     plan: Plan
     results: ClassResults
     facts: Facts
+    rescued: list[Path]
+    """Where files that someone had edited were kept."""
 
 
 def grade_class(request: Request) -> GradedClass:
-    with planned(request) as plan:
-        pool = _open_pool(request, plan)
-        with closing(pool):
-            warnings = [f"Protection is off: student code can {x}." for x in pool.unprotected]
-            show_notes(make_console(stderr=True), warnings)
-            plan.save()
-            # In the grade folder, so that a full temporary disk cannot cost the whole run.
-            with tempfile.TemporaryFile(dir=plan.folder.private) as spool:
-                with zipfile.ZipFile(spool, "w", zipfile.ZIP_DEFLATED) as to_return:
-                    results = ClassResults(plan.course.assignment)
-                    run = _Run(plan, to_return, results, terms_of(plan.course))
-                    run.grade(pool)
-                spool.seek(0)
-                if to_return.namelist():
-                    write_atomically(plan.folder.path / RETURN, spool)
-                else:
-                    (plan.folder.path / RETURN).unlink(missing_ok=True)
-    return GradedClass(plan, run.results, run.finish(pool.unprotected))
+    with planned(request) as plan, closing(_open_pool(request, plan)) as pool:
+        warnings = [f"Protection is off: student code can {x}." for x in pool.unprotected]
+        show_notes(make_console(stderr=True), warnings)
+        plan.save()
+        # In the grade folder, so that a full temporary disk cannot cost the whole run.
+        with tempfile.TemporaryFile(dir=plan.folder.private) as spool:
+            run = _Run(plan, pool, spool)
+            run.grade()
+            return run.finish()
 
 
 def _open_pool(request: Request, plan: Plan) -> Pool:
@@ -77,132 +78,184 @@ def _open_pool(request: Request, plan: Plan) -> Pool:
     return ClusterPool(plan.course, plan.private, request.scheduler)
 
 
-@dataclass
 class _Run:
-    plan: Plan
-    to_return: zipfile.ZipFile
-    results: ClassResults
-    terms: dict[str, str]
-    """As they were when grading began: a file of checks may be edited during a long run."""
-    unreturned: list[str] = field(default_factory=list)
+    def __init__(self, plan: Plan, pool: Pool, spool: IO[bytes]) -> None:
+        self._plan, self._pool, self._spool = plan, pool, spool
+        self._terms = terms_of(plan.course, pool.machine)
+        self._names = file_names(student.id for student in plan.students)
+        self._outputs, self._store = Outputs(plan.folder), ResultStore(plan.folder)
+        self._results = ClassResults(plan.course.assignment)
+        self._similarity = Similarity(plan.course.assignment)
+        self._to_return: dict[str, tuple[int, int]] = {}
+        """Each file's place and size in the spool."""
+        self._unreturned: list[str] = []
 
-    def grade(self, pool: Pool) -> None:
-        plan, columns = self.plan, [*Progress.get_default_columns(), MofNCompleteColumn()]
-        self.similarity = Similarity(plan.course.assignment)
-        with Progress(
-            *columns, console=make_console(stderr=True), refresh_per_second=2
-        ) as progress:
+    def grade(self) -> None:
+        plan, columns = self._plan, [*Progress.get_default_columns(), MofNCompleteColumn()]
+        assignment, console = plan.course.assignment, make_console(stderr=True)
+        with Progress(*columns, console=console, refresh_per_second=2) as progress:
             task = progress.add_task("Grading", total=len(plan.students))
             for each in grade_batch(
-                plan.students, plan.course, plan.adjustments, pool, plan.folder
+                plan.students, assignment, self._terms, plan.decisions, self._pool, self._store
             ):
                 self._take(each)
                 progress.advance(task)
-        self.results.rows.sort(key=lambda row: id_order(row.id))
+        self._results.rows.sort(key=lambda row: (id_order(row.id), row.id))
 
     def _take(self, graded: GradedStudent) -> None:
-        plan, student, reading = self.plan, graded.student, graded.reading
-        course, folder, code = plan.course, plan.folder, Code.of(reading.work)
-        own = plan.adjustments.get(student.id, [])
-        report = conclude(course, student, reading, graded.report, plan.marks, own)
-        page, text = feedback(course, report)
-        listing = code_page(course.assignment, report, code, folder.names[student.id])
-        folder.write_student(student.id, report.model_dump_json(indent=1), page, listing)
-        texts = {code.digest: code} | {a.digest: a for a in reading.sheet.answers.values()}
-        for digest, each in texts.items():
-            if digest and not (folder.private / text_file(digest)).exists():
-                folder.write(text_file(digest), each)
-        if file := returned(student, page, text):
-            self.to_return.writestr(*file)
-        elif student.site in ("Canvas", "Moodle") and not student.missing:
-            self.unreturned.append(student.id)
+        plan, student, reading = self._plan, graded.student, graded.reading
+        course, code, party = plan.course, Code.of(reading.work), plan.parties[student.id]
+        self._keep(code)
+        for answer in reading.sheet.answers.values():
+            self._keep(answer)
+        whole = conclude(
+            course,
+            student,
+            party,
+            reading,
+            graded.report,
+            plan.marks,
+            plan.decisions[student.id],
+            lambda digest: self._earlier_code(student, digest),
+        )
+        report, name = whole.for_export(), self._names[student.id]
+        page, text = feedback(course, report, reading.sheet.answers)
+        own = (
+            report.model_dump_json(indent=1),
+            page,
+            code_page(course.assignment, report, code, name),
+        )
+        for file, content in zip(files_of(name), own, strict=True):
+            self._outputs.add(file, content)
+        if report.status != "held" and not (student.missing or student.suspects):
+            self._hand_back(student, page, text)
         causes = {result.name: result.cause for result in report.exercises}
-        self.similarity.add(student.id, student.team, code, causes)
+        self._similarity.add(student.id, student.team, code, causes)
         row = Row.of(
             report,
+            would_get=whole.score if report.status == "held" else None,
             ids=_lasting_ids(student),
             gradebook_id=student.gradebook_id,
+            party=party,
             section=student.section,
             is_excused=bool(plan.gradebook and plan.gradebook.is_excused(student.gradebook_id)),
-            files=digest_of(student),
+            is_claimed=student.is_claimed,
+            files=student.digest,
             code=code.digest,
             answers={name: each.digest for name, each in reading.sheet.answers.items()},
         )
         row.notes += student.remarks
-        self.results.add(row, report)
-        self.results.reused += graded.reused
+        self._results.add(row, report)
+        self._results.reused += graded.reused
 
-    def finish(self, unprotected: list[str]) -> Facts:
-        plan, results, folder = self.plan, self.results, self.plan.folder
+    def _keep(self, text: Code | Answer) -> None:
+        """For `mark` to show."""
+        if text.digest and not (self._plan.folder.private / text_file(text.digest)).exists():
+            self._plan.folder.write(text_file(text.digest), text)
+
+    def _code(self, digest: str) -> Code:
+        return self._plan.folder.read(text_file(digest), Code) or Code()
+
+    def _earlier_code(self, student: Student, digest: str) -> Code:
+        for attempt in () if self._code(digest).files else student.earlier:
+            self._keep(Code.of(read_items(attempt.items, self._plan.course.assignment).work))
+        return self._code(digest)
+
+    def _hand_back(self, student: Student, page: str, text: str) -> None:
+        # Moodle takes a teammate's feedback too, though they have uploaded nothing.
+        site = SITES.get("Moodle" if student.participant else student.site)
+        if not (site and site.returned):
+            return
+        if file := site.returned(student, page, text):
+            self._to_return[file[0]] = self._spool.tell(), self._spool.write(file[1])
+        else:
+            self._unreturned.append(student.id)
+
+    def finish(self) -> GradedClass:
+        plan, results, outputs = self._plan, self._results, self._outputs
         course, notes = plan.course, [*plan.notes, *self._notes()]
         now = Summary(
+            run=plan.folder.state.run,
             max_score=course.assignment.total,
             rows=results.rows,
             questions=course.assignment.written,
-            late=course.late,
-            terms=self.terms,
-            tables=plan.tables,
-            first_seen=plan.first_seen.used,
+            terms=self._terms,
+            inputs=plan.inputs,
+            reads=self._store.reads,
         )
         if book := plan.gradebook:
-            folder.write_sheet(GRADEBOOK, filled := book.filled(now.rows, now.max_score, notes))
+            given = (row for row in now.rows if row.is_for_the_gradebook)
+            scores = {row.gradebook_id: row.score or 0 for row in given}
+            outputs.add(GRADEBOOK, filled := book.filled(scores, now.max_score, notes))
             if not book.is_importable:
-                folder.write_sheet(FOR_CANVAS, book.with_commas(filled))
+                outputs.add(FOR_CANVAS, book.with_commas(filled))
                 notes.append(f"Canvas reads only commas and semicolons, so upload {FOR_CANVAS}.")
-        moved, pairs = list(changes(plan.before, now)), self.similarity.pairs()
-        facts = Facts(plan.kind, course.seed, plan.strays, unprotected, notes, moved, pairs)
+        if self._to_return:
+            self._write_return(outputs.draft(RETURN))
+        moved, pairs = list(changes(plan.before, now)), self._similarity.pairs()
+        lines = PasteLines.of(plan.adjustments, now.rows)
+        unprotected = self._pool.unprotected
+        facts = Facts(plan.kind, course.seed, plan.strays, unprotected, notes, moved, pairs, lines)
         digests = {row.id: row.code for row in results.rows}
-        page = class_page(
-            results,
-            facts,
-            folder.names,
-            lambda i: folder.read(text_file(digests[i]), Code) or Code(),
+        outputs.add(
+            INDEX, class_page(results, facts, self._names, lambda i: self._code(digests[i]))
         )
-        write_atomically(folder.path / INDEX, page)
         similar = [[*p[:2], " ".join(p.exercises), f"{p.share:.2f}"] for p in pairs]
-        header = ["student_id", "other", "exercises", "share"]
-        folder.write_sheet(SIMILAR, csv_of_lines([header, *similar]))
-        folder.write_sheet(CHANGES, csv_of_lines([Change._fields, *moved]))
-        folder.write_sheet(GRADES, _grades(results))
-        folder.write(summary.FILE, now)
-        folder.finish()
-        return facts
+        outputs.add(
+            SIMILAR, csv_of_lines([["student_id", "other", "exercises", "share"], *similar])
+        )
+        outputs.add(CHANGES, csv_of_lines([Change._fields, *moved]))
+        outputs.add(GRADES, _grades(results))
+        outputs.publish()
+        plan.folder.write(summary.FILE, now)
+        return GradedClass(plan, results, facts, outputs.rescued)
+
+    def _write_return(self, path: Path) -> None:
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, (place, size) in sorted(self._to_return.items()):
+                self._spool.seek(place)
+                archive.writestr(
+                    zipfile.ZipInfo(name), self._spool.read(size), zipfile.ZIP_DEFLATED
+                )
 
     def _notes(self) -> Iterator[str]:
-        plan, total = self.plan, self.plan.course.assignment.total
+        """None of these can change a number. Whatever could is a doubt."""
+        plan, total = self._plan, self._plan.course.assignment.total
         if plan.before and plan.before.max_score != total:
             yield f"The maximum has gone from {plan.before.max_score:g} to {total:g}."
         if revised := ", ".join(f"{k} {v:g}" for k, v in plan.marks.revisions.items()):
             yield f"Markers have changed the points of these rubric items: {revised}."
-        untimed = [r for r in self.results.rows if r.hours_late is None and r.status != "missing"]
-        if untimed and plan.course.late.percent_per_day:
+        if lost := sorted(
+            {m.student_id or "?" for m in plan.marks.all if m.comment and not m.party}
+        ):
+            yield f"Comments for these ids reach nobody in the class: {', '.join(lost[:10])}."
+        if self._unreturned:
+            some = ", ".join(sorted(self._unreturned, key=id_order)[:10])
             yield (
-                f"For {len(untimed)} of the submissions, the time or the deadline is not known. "
-                "None of those has a late penalty."
-            )
-        if self.unreturned:
-            some = ", ".join(sorted(self.unreturned, key=id_order)[:10])
-            yield (
-                f"The course site cannot take back the feedback of {len(self.unreturned)}, such "
+                f"The course site cannot take back the feedback of {len(self._unreturned)}, such "
                 f"as {some}: they uploaded no module, notebook or archive of their own, or may be "
-                "teams. Send them their pages from feedback/."
+                "Moodle teams, for which the worksheet is needed. Send them their pages from "
+                "feedback/."
             )
 
 
 def _lasting_ids(student: Student) -> list[str]:
-    """Moodle gives a person a new number in each assignment."""
-    passing = re.compile(rf"([^\W\d_][^\d@]{{2,}})?{re.escape(student.participant)}")
-    ids = dict.fromkeys([student.id, *student.aliases])
-    return [each for each in ids if not (student.participant and passing.fullmatch(each))]
+    """Moodle gives a person a new number in each assignment, as in 12 and "Participant 12"."""
+
+    def is_passing(each: str) -> bool:
+        word = each.removesuffix(student.participant)
+        return word != each and (not word or (len(word) > 2 and name_key(word).isalpha()))
+
+    return [each for each in dict.fromkeys([student.id, *student.aliases]) if not is_passing(each)]
 
 
 def _grades(results: ClassResults) -> bytes:
-    names, total = results.columns, number(results.assignment.total)
+    names, total = results.assignment.points, number(results.assignment.total)
     header = ["student_id", "name", "status", "score", "max_score", *names, "late", "note"]
     rows = [[*header, "hours_late", "penalty"]]
     for row in results.rows:
         cells = [row.id, row.name, row.status, number(row.score), total]
         cells += [number(row.scores[name]) for name in names]
-        cells += ["late" * row.late, " ".join(row.notes)]
+        cells += ["late" if row.late else "", " ".join(row.notes)]
         rows.append([*cells, number(row.hours_late), number(row.penalty)])
     return csv_of_lines(rows)

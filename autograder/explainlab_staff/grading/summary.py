@@ -1,17 +1,14 @@
 """What is kept of each result, for the class's tables, the next run, `mark` and `totals`."""
 
-import hashlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel
 
 from explainlab.course import Assignment, Question
-from explainlab_staff.grading.lateness import Late
-from explainlab_staff.grading.results import RowStatus, StudentReport
-from explainlab_staff.marking.marks import tables_in
+from explainlab_staff.doubts import Doubt
+from explainlab_staff.grading.student_report import RowStatus, StudentReport
 
 FILE = "class.json"
 
@@ -27,17 +24,24 @@ class Row(BaseModel):
     marked: float | None = None
     earned: float | None = None
     penalty: float | None = None
+    would_get: float | None = None
+    """If they are held: their score, once each doubt is accepted."""
     late: bool = False
     hours_late: float | None = None
+    days_late: int = 0
     adjustments: tuple[str, ...] = ()
     is_adjusted: bool = False
     notes: tuple[str, ...] = ()
-    review: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    accepted: tuple[str, ...] = ()
     ids: tuple[str, ...] = ()
     """Those that are the same in every assignment."""
     gradebook_id: str = ""
+    party: str = ""
+    """The same for those who have handed in together."""
     section: str = ""
     is_excused: bool = False
+    is_claimed: bool = False
     files: str = ""
     code: str = ""
     answers: dict[str, str] = {}
@@ -46,42 +50,42 @@ class Row(BaseModel):
     @classmethod
     def of(cls, report: StudentReport, **more: object) -> Self:
         adjustments = tuple(map(str, report.adjustments))
-        lacking = ", ".join(each.name for each in report.written if each.status == "unanswered")
-        notes = [report.cause or (lacking and f"Unanswered: {lacking}."), *report.review]
-        scores = {each.name: each.score for each in report.exercises}
+        notes = [*report.review] or [report.cause]
+        if lacking := [each.name for each in report.written if each.status == "unanswered"]:
+            notes.append("" if report.cause else f"Unanswered: {', '.join(lacking)}.")
+        if report.accepted:
+            notes.append(f"Accepted: {', '.join(report.accepted)}.")
+        if report.earned and report.earned > report.max_score:
+            notes.append("Adjustments bring the score above the maximum.")
         own = {
             "id": report.student_id,
-            "scores": scores | {each.name: each.score for each in report.written},
+            "scores": {each.name: each.score for each in report.parts},
             "adjustments": adjustments,
             "is_adjusted": any(each.moves_a_score for each in report.adjustments),
             "notes": tuple(dict.fromkeys(filter(None, [*notes, *adjustments]))),
         }
         return cls.model_validate(dict(report) | own | more)
 
+    @property
+    def is_for_the_gradebook(self) -> bool:
+        """A student who is absent from this download may be in another section's."""
+        return self.score is not None and (self.status != "missing" or self.is_adjusted)
+
 
 class Summary(BaseModel):
-    """A class as its last whole run left it."""
+    """A class as its last whole run left it. Writing this is what finishes a run."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
+    run: str
     max_score: float
     rows: list[Row] = []
     questions: tuple[Question, ...] = ()
-    late: Late = Late()
     terms: dict[str, str] = {}
     """A digest of each thing that the checks' scores depend on, under words for it."""
-    tables: str = ""
-    """A digest of the marks and adjustments that were read."""
-    first_seen: dict[str, str] = {}
-    """For each line that staff typed, a digest of the work that it was first applied to."""
-
-
-def digest_of_tables(marks: Path, adjustments: Path) -> str:
-    digest = hashlib.sha256()
-    for path in [adjustments, *tables_in(marks)]:
-        # A table with no more than its header says as little as none.
-        lines = path.read_bytes().strip().splitlines() if path.is_file() else []
-        digest.update(repr(lines if lines[1:] else []).encode())
-    return digest.hexdigest()
+    inputs: dict[str, str] = {}
+    """The same for the files that the rows rest on."""
+    reads: dict[str, str] = {}
+    """The same for each file that the course's own checks have read, by its path."""
 
 
 @dataclass
@@ -96,12 +100,6 @@ class ClassResults:
     """The ids of the students who import each library that is not installed."""
     reused: int = 0
     """How many submissions did not have to be run."""
-
-    @property
-    def columns(self) -> dict[str, float]:
-        """The points of each exercise that is asked for, and of each question that has any."""
-        questions = {each.name: each.points for each in self.assignment.written if each.points}
-        return {each.name: each.points for each in self.assignment.asked} | questions
 
     def add(self, row: Row, report: StudentReport) -> None:
         self.rows.append(row)

@@ -1,5 +1,6 @@
 """A student's code and answers as people read them, each under the digest that marks refer to."""
 
+from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Self
 
@@ -25,6 +26,19 @@ class Code(BaseModel):
     @cached_property
     def digest(self) -> str:
         return short_digest(repr(self.files)) if self.files else ""
+
+    def line_at(self, place: str) -> str:
+        file, _, number = place.rpartition(":")
+        return "".join(self.files.get(file, "").split("\n")[int(number) - 1 : int(number)])
+
+    def moved_to(self, newer: "Code", place: str) -> str:
+        """Where the line at FILE:LINE stands in a newer version. Empty if it has gone."""
+        file, _, number = place.rpartition(":")
+        ours, theirs = (each.files.get(file, "").split("\n") for each in (self, newer))
+        for old, new, size in SequenceMatcher(None, ours, theirs).get_matching_blocks():
+            if old < int(number) <= old + size:
+                return f"{file}:{int(number) - old + new}"
+        return ""
 
 
 def answer_digests(assignment: Assignment, student: Student, sheet: Sheet) -> dict[str, str]:

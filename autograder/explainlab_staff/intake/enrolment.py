@@ -1,42 +1,56 @@
 """Matches submissions to the people on a roster, and gives a team's work to all its members."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from statistics import median
 
 from explainlab.errors import ExplainlabError
-from explainlab_kit.data.cells import name_key
-from explainlab_staff.intake.roster import Member, Roster
-from explainlab_staff.intake.students import Directory, Student, id_key
+from explainlab_staff.doubts import Doubt
+from explainlab_staff.intake.roster import TEAMS, Member, Roster, group_key
+from explainlab_staff.intake.students import (
+    Directory,
+    Student,
+    Timing,
+    id_key,
+    is_name_of,
+    words_of,
+)
+
+_LARGEST_TEAM = 5
 
 
-def enrol(students: list[Student], roster: Roster, notes: list[str]) -> list[Student]:
+def enrol(students: list[Student], roster: Roster) -> list[Student]:
     """The students with what the roster knows of them, and those who handed in nothing."""
     members = list({member.id: member for member in reversed(roster.members)}.values())
     directory = _directory(members, students)
-    groups = roster.groups(student.label for student in students if student.site == "Moodle")
+    by_name = {} if roster.is_worksheet else _by_name(members, students)
+    groups = roster.groups(student.label for student in students if student.has_local_id)
     found: dict[Member, Student] = {}
     unlisted = []
     for student in students:
-        owners = list(_owners(student, directory, groups))
-        for member, own in owners:
-            own = combined(found[member], own) if member in found else own
-            found[member] = _as_member(own, member, roster)
+        member = directory.find(student.id, *student.aliases)
+        if student.has_local_id:
+            member = member if member and is_name_of(student.label, member.name) else None
+            member = by_name.get(student.id, member)
+        owners = _team_of(student, member, groups, members) or ({member: student} if member else {})
+        for owner, own in owners.items():
+            own = combined(found[owner], own) if owner in found else own
+            found[owner] = _as_member(own, owner, roster)
         if not owners:
             unlisted.append(_unmatched(student, directory))
-    if not found:
+    if not found and not any(each.suspects or _has_namesakes(each, members) for each in unlisted):
         raise ExplainlabError(
             f"No submission matches {roster.table.name}. The submissions have ids such as "
             f"{students[0].id!r}, and that file has {members[0].id if members else ''!r}."
-            + " If they are by teams, give Moodle's worksheet with its Group column."
-            * (students[0].site == "Moodle")
+            + " If they are by teams, give a table with their names in a `group` column."
+            * students[0].has_local_id
         )
     for member in members:
         if member not in found:
             found[member] = _as_member(Student(member.id, missing=True), member, roster)
-    _share_within(groups.values(), found, roster, notes)
+    _share_within(groups.values(), found, roster)
     return [*found.values(), *unlisted]
 
 
@@ -46,9 +60,14 @@ def combined(one: Student, other: Student) -> Student:
         older, newer = sorted([one, other], key=lambda each: (not each.missing, each.batch))
         known = ("name", "gradebook_id", "participant", "section")
         kept = {name: getattr(newer, name) or getattr(older, name) for name in known}
+        kept["earlier"] = (*newer.earlier, older, *older.earlier)
         return replace(newer, aliases=(*newer.aliases, older.id, *older.aliases), **kept)
     apart = [replace(item, path=f"{other.id}/{item.path}") for item in other.items]
-    return replace(one, items=one.items + apart, late=one.late or other.late)
+    both = replace(one, items=one.items + apart)
+    if one.timing == other.timing:
+        return both
+    what = f"They handed in as {other.id} too, at another time."
+    return replace(both, doubts=(*one.doubts, Doubt(name="version", what=what)))
 
 
 def with_work_of(student: Student, partner: Student) -> Student:
@@ -56,108 +75,123 @@ def with_work_of(student: Student, partner: Student) -> Student:
     return replace(
         student,
         items=[replace(item, prefix="") for item in partner.items],
-        old_report=partner.old_report,
+        earlier=partner.earlier,
+        bare_result=partner.bare_result,
         batch=partner.batch,
-        late=partner.late,
-        handed_in=partner.handed_in,
-        hours_late=partner.hours_late,
+        timing=partner.timing,
+        doubts=partner.doubts,
         team=partner.team or partner.id,
         missing=partner.missing,
         remarks=(f"The work that {partner.name or partner.id} handed in counts for the team.",),
     )
 
 
-def with_team_doubts(students: list[Student], notes: list[str]) -> list[Student]:
-    """Say so where a site's export may hold teams that nothing has told us of."""
-    alone = [each for each in students if each.label and not (each.team or each.unlisted)]
-    if any(each.site == "Moodle" and not each.gradebook_id for each in alone):
-        notes.append(
-            "Moodle names a team's folder just as a person's. If any of these are teams, the "
-            "grading worksheet is needed: give it with --gradebook."
+def with_doubts_of_owners(students: list[Student], strays: Sequence[str]) -> list[Student]:
+    """Whoever seems to have handed in nothing may have a share in work that is not on their id."""
+    loose = [each for each in students if each.unlisted and not each.is_claimed]
+    anybodys = [each.id for each in loose if not each.suspects]
+    doubts = []
+    if anybodys or strays:
+        names = [*anybodys, *strays]
+        listed = ", ".join(names[:5]) + " and more" * (len(names) > 5)
+        fact = {"same_as": anybodys[0] if len(anybodys) == 1 else "ID"} if anybodys else {}
+        what = f"Work that matches nobody may be theirs: {listed}."
+        doubts.append(Doubt(name="unmatched", what=what, fact=fact))
+    if label := _group_label(students):
+        what = (
+            f"They may be in a group such as {label!r}, since Canvas exports a group's work under "
+            "one member's id. A --roster with a `group` column settles this for everyone."
         )
-    canvas = [each for each in alone if each.site == "Canvas"]
-    odd = [
-        each
-        for each in canvas
-        if not is_name_of(each.label, each.name)
-        or (each.label == each.name and re.search(r"\d|team|group", each.label))
-    ]
-    if 2 * len(odd) <= len(canvas):
-        return students
-    advice = "Give a --roster with a `group` column, or fill in `same_as` in adjustments.csv."
-    notes.append(
-        f"Names such as {odd[0].label!r} may be groups'. Canvas exports one member's files for "
-        f"each group, so students without a submission may be teammates. {advice}"
-    )
-    doubt = f"They may be the teammate of someone who handed in. {advice}"
+        doubts.append(Doubt(name="team", what=what, fact={"same_as": "ID"}))
+    suspected = defaultdict(list)
+    directory = Directory(((each.id, *each.aliases), each.id) for each in students)
+    for each in loose:
+        what = f"The name of a file can be read as that of the student {each.id}."
+        for suspect in map(directory.find, each.suspects):
+            suspected[suspect].append(Doubt(name="unmatched", what=what, fact={"same_as": each.id}))
     return [
-        replace(each, doubts=(*each.doubts, doubt)) if each.missing and not each.team else each
+        replace(each, doubts=(*each.doubts, *suspected[each.id], *theirs))
         for each in students
+        for theirs in [[d for d in doubts if each.missing and not (d.name == "team" and each.team)]]
     ]
 
 
-def is_name_of(label: str, name: str) -> bool:
-    """Whether the name on some files is this person's, in whatever order, case and encoding."""
-
-    def words(text: str, letters: str) -> list[str]:
-        split = unicodedata.normalize("NFKD", text.casefold())
-        return re.findall(letters, "".join(c for c in split if not unicodedata.combining(c)))
-
-    letters = "[a-z]+" if re.search("[A-Za-z]{2}", name) else r"[^\W_]+"
-    own, there = words(name, letters), "".join(words(label, letters))
-    shared = [word for word in own if word in there]
-    return len("".join(shared)) >= 0.3 * len("".join(own))
+def _group_label(students: list[Student]) -> str:
+    """A name on Canvas's files that seems to be that of a group which nothing has told us of."""
+    alone = [s for s in students if s.site == "Canvas" and s.label and not (s.team or s.unlisted)]
+    unlike = [s for s in alone if not (is_name_of(s.label, s.name) or is_name_of(s.name, s.label))]
+    unchecked = [each for each in alone if each.label == each.name]
+    plain = [each for each in [*unlike, *unchecked] if re.search(r"\d|team|group", each.label)]
+    # A few unlike names may be nicknames.
+    found = plain or (unlike if 2 * len(unlike) > len(alone) else [])
+    return found[0].label if found else ""
 
 
-def may_be_a_team(label: str) -> bool:
-    """By Moodle's label alone: a person's has a first name and a last."""
-    return label.isascii() and bool(re.search(r"(?i)^\S+$|\d|\b(team|group)\b", label))
+def _team_of(
+    student: Student, member: Member | None, groups: dict[str, list[Member]], members: list[Member]
+) -> dict[Member, Student]:
+    """Each member's share, if the work bears a team's name. A local id may be the team's own."""
+    name = student.label if student.has_local_id else "" if member or student.label else student.id
+    team = groups.get(group_key(name), []) if name else []
+    if student.is_default_group and groups and not team:
+        grouped = {each for group in groups.values() for each in group}
+        team = [each for each in members if each not in grouped]
+    remarks = (f"The work of the team {name} counts.",)
+    shared = replace(student, name="", aliases=(), participant="", team=name, remarks=remarks)
+    return {each: replace(shared, id=each.id) for each in team}
 
 
-def _owners(
-    student: Student, directory: Directory[Member], groups: dict[str, list[Member]]
-) -> Iterator[tuple[Member, Student]]:
-    member = directory.find(student.id, *student.aliases)
-    # The number in a Moodle folder's name is a participant's id, or else a group's.
-    is_moodles = student.site == "Moodle" and not student.gradebook_id and bool(student.label)
-    is_folder = student.site == "folder" and member is None
-    name = student.label if is_moodles else student.id
-    if (is_moodles or is_folder) and name_key(name) in groups:
-        remark = f"The work of the team {name} counts."
-        team = replace(student, name="", aliases=(), participant="", team=name, remarks=(remark,))
-        yield from ((each, replace(team, id=each.id)) for each in groups[name_key(name)])
-    elif member and (not is_moodles or is_name_of(student.label, member.name)):
-        yield member, student
+def _by_name(members: list[Member], students: list[Student]) -> dict[str, Member]:
+    """By a site's own number, the member with that name. Namesakes are left unmatched."""
+    named: dict[tuple[str, ...], tuple[list[Member], list[Student]]] = defaultdict(lambda: ([], []))
+    for member in members:
+        named[tuple(words_of(member.name))][0].append(member)
+    for student in students:
+        if student.has_local_id:
+            named[tuple(words_of(student.label))][1].append(student)
+    return {
+        theirs[0].id: ours[0]
+        for words, (ours, theirs) in named.items()
+        if words and len(ours) == len(theirs) == 1
+    }
+
+
+def _has_namesakes(student: Student, members: list[Member]) -> bool:
+    words = words_of(student.label) if student.has_local_id else None
+    return any(words_of(member.name) == words for member in members)
 
 
 def _as_member(student: Student, member: Member, roster: Roster) -> Student:
     # The submission's spelling still has the zeros that a spreadsheet drops.
     own_id = student.id if id_key(student.id) == id_key(member.id) else member.id
-    hours = None if student.missing else member.hours_late
+    timing, doubts = student.timing, student.doubts
+    if member.timing and not student.missing and (student.site == "Moodle" or timing == Timing()):
+        timing = member.timing
+        if member.is_draft:
+            doubts += (Doubt(name="draft", what="It is a draft, and was never submitted."),)
     return replace(
         student,
         id=own_id,
         name=member.name or student.name,
-        late=student.late or hours is not None,
-        hours_late=student.hours_late if hours is None else hours,
+        timing=timing,
+        doubts=doubts,
         aliases=tuple(dict.fromkeys([*member.aliases, student.id, *student.aliases])),
-        participant=member.id if roster.is_moodle else student.participant,
+        has_local_id=False,
+        participant=member.id if roster.is_worksheet else student.participant,
         section=member.section or student.section,
+        unlisted=False,
     )
 
 
 def _unmatched(student: Student, directory: Directory[Member]) -> Student:
-    if directory.find(student.id) is None or student.site != "Moodle":
+    if not student.has_local_id or directory.find(student.id) is None:
         return replace(student, unlisted=not student.missing)
-    # Its number is that of a participant with another name, and so must be a group's.
+    # Its number is that of a member with another name.
     return replace(student, id=f"{student.label}_{student.id}", participant="", unlisted=True)
 
 
 def _share_within(
-    groups: Iterable[Sequence[Member]],
-    found: dict[Member, Student],
-    roster: Roster,
-    notes: list[str],
+    groups: Iterable[Sequence[Member]], found: dict[Member, Student], roster: Roster
 ) -> None:
     """If one member of a team has handed in, that work counts for those who have not."""
     teams = [
@@ -165,21 +199,22 @@ def _share_within(
         for members in groups
     ]
     sizes = [len(works) for members, works in teams if works and len(members) > 1]
-    if 2 * sum(size > 1 for size in sizes) > len(sizes):
-        notes.append(
-            f"The groups in {roster.table.name} are not taken for teams, since in most of them "
-            "several students handed in. To join two students, use `same_as` in adjustments.csv."
-        )
+    # Several members of most groups hand in, as they do in lab groups.
+    work_apart = 2 * sum(size > 1 for size in sizes) > len(sizes)
+    are_large = bool(teams) and median(len(members) for members, _ in teams) > _LARGEST_TEAM
+    if work_apart and are_large and roster.table.find(TEAMS) is None:
         return
     for members, works in teams:
         for member in members:
             own = found[member]
-            if own.missing and len(works) == 1:
+            if own.missing and len(works) == 1 and not work_apart:
                 own = with_work_of(own, *works.values())
             elif own.missing and works:
-                doubt = f"Their teammates {', '.join(works)} each handed in. Choose with `same_as`."
+                others = ", ".join(sorted(each.id for each in works.values()))
+                what = f"The work of someone in their group may count for them: {others}."
+                doubt = Doubt(name="team", what=what, fact={"same_as": "ID"})
                 own = replace(own, doubts=(*own.doubts, doubt))
-            found[member] = replace(own, team=f"the team of {members[0].id}")
+            found[member] = own if work_apart else replace(own, team=f"the team of {members[0].id}")
 
 
 def _directory(members: list[Member], students: list[Student]) -> Directory[Member]:
@@ -194,7 +229,8 @@ def _directory(members: list[Member], students: list[Student]) -> Directory[Memb
 
 def one_for_each_id(students: Iterable[Student]) -> list[Student]:
     """Without a roster, exports from two places may each have the same person."""
-    by_id: dict[str, list[Student]] = defaultdict(list)
+    by_id: dict[str, Student] = {}
     for student in students:
-        by_id[student.id].append(student)
-    return [max(same, key=lambda each: (not each.missing, each.batch)) for same in by_id.values()]
+        other = by_id.get(student.id)
+        by_id[student.id] = combined(other, student) if other else student
+    return list(by_id.values())

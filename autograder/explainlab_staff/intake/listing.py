@@ -5,12 +5,15 @@ import io
 import os
 import re
 import stat
+import subprocess
 import tarfile
 import unicodedata
 import zipfile
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -37,6 +40,8 @@ class Item:
     """What Canvas put before its name, and wants there again when it is handed back."""
     sha256: str = ""
     """Known once a grade folder holds it."""
+    committed: str = ""
+    """For a cloned repository, the time of its last commit."""
 
     @property
     def is_hidden(self) -> bool:
@@ -52,7 +57,24 @@ def file_item(file: Path, path: str) -> Item:
     return Item(path, file.stat().st_size, lambda: file.open("rb"))
 
 
-def list_folder(folder: Path, skip: Collection[Path] = ()) -> Iterator[Item]:
+def by_top(items: list[Item]) -> dict[str, list[Item]]:
+    """The items by the first part of their path, which ends in a slash if it is a folder."""
+    groups = defaultdict(list)
+    for item in items:
+        if not (item.is_hidden and "/" not in item.path):
+            groups["".join(item.path.partition("/")[:2])].append(item)
+    return dict(groups)
+
+
+def below(top: str, items: list[Item]) -> list[Item]:
+    return [
+        replace(item, path=item.path.removeprefix(top) or top.rstrip("/"))
+        for item in items
+        if item.path != top or item.hazard
+    ]
+
+
+def list_folder(folder: Path, skip: Collection[Path] = (), commits: bool = False) -> Iterator[Item]:
     pending = [(folder.resolve(), "")]
     while pending:
         current, prefix = pending.pop()
@@ -72,11 +94,24 @@ def list_folder(folder: Path, skip: Collection[Path] = ()) -> Iterator[Item]:
             if entry.is_symlink():
                 yield Item(path, hazard=_LINK)
             elif entry.is_dir():
-                yield Item(f"{path}/")
+                is_clone = commits and path.count("/") < 2 and os.path.lexists(file / ".git")
+                if not any(file in each.parents for each in skip):
+                    yield Item(f"{path}/", committed=_last_commit(file) if is_clone else "")
                 if not any(os.path.lexists(file / mark) for mark in ENVIRONMENT_MARKS):
                     pending.append((file, f"{path}/"))
             elif entry.is_file():
                 yield file_item(file, path)
+
+
+def _last_commit(repository: Path) -> str:
+    """`cat-file` runs no program that a repository's settings name, and here fetches nothing."""
+    command = ["git", f"--git-dir={repository / '.git'}", "cat-file", "commit", "HEAD"]
+    variables = os.environ | {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
+    with suppress(OSError, subprocess.SubprocessError, ValueError, OverflowError):
+        commit = subprocess.run(command, capture_output=True, env=variables, timeout=10, check=True)
+        if seconds := re.search(rb"(?m)^committer .* (\d+) [+-]\d+$", commit.stdout):
+            return datetime.fromtimestamp(int(seconds[1]), UTC).isoformat()
+    return "unknown"
 
 
 def list_zip(archive: zipfile.ZipFile) -> list[Item]:

@@ -14,11 +14,12 @@ from explainlab.engine.submission import Submission
 from explainlab.engine.work import Work, file_of
 from explainlab.errors import ExplainlabError
 from explainlab.notebook.reading import defined_in_prose
+from explainlab_staff.doubts import Doubt
 from explainlab_staff.intake.candidates import Candidate, find_candidates, original_name
 from explainlab_staff.intake.listing import Item, file_item, list_folder
 from explainlab_staff.intake.notebooks import looks_like_notebook
 from explainlab_staff.intake.sheets import Sheet, read_sheet
-from explainlab_staff.intake.unpacking import Contents, RefusedError, unpack
+from explainlab_staff.intake.unpacking import Contents, RefusedError, is_readable, unpack
 
 _DOCUMENT = re.compile(r"\.(pdf|docx?|txt|html|rar|7z)$", re.IGNORECASE)
 """Files in which work may hide from us."""
@@ -33,8 +34,10 @@ class Reading:
     """Why there is nothing to grade. Like the rest, it quotes the student's file names."""
     notes: tuple[str, ...] = ()
     """What the student should know about how their files were read."""
-    doubts: tuple[str, ...] = ()
-    """Why a person should confirm that the right file was graded."""
+    doubts: tuple[Doubt, ...] = ()
+    """Whether the right file was graded."""
+    handout: Mapping[str, float] | None = None
+    """The points that the student's edition asks for, if `submit` has said."""
     if_empty: "Reading | None" = None
     """Where only an import can tell whether there is work: what holds if there is none."""
     sheet: Sheet = field(default_factory=Sheet)
@@ -48,7 +51,8 @@ class Reading:
         if self.if_empty is None or report.score != 0:
             return self
         is_empty = all(result.status == "not started" for result in report.exercises)
-        return replace(self.if_empty, sheet=self.sheet) if is_empty or self.if_empty.work else self
+        other = replace(self.if_empty, sheet=self.sheet, handout=self.handout)
+        return other if is_empty or other.work else self
 
 
 def read_submission(path: Path, assignment: Assignment) -> Reading:
@@ -69,23 +73,40 @@ def read_items(items: Iterable[Item], assignment: Assignment, choice: str = "") 
         return Reading("refused", cause=f"The submission was refused. {error}")
     reading = _chosen(candidates, choice) if choice else _best(candidates, contents, assignment)
     in_prose = tuple(_in_prose(candidates, contents, assignment))
+    left_out = ", ".join(reading.work.left_out[:5]) if reading.work else ""
+    no_room = [_doubt(f"There was no room for {left_out}.", assignment.names)] if left_out else []
     return replace(
         reading,
-        notes=reading.notes + in_prose,
-        doubts=reading.doubts + in_prose,
+        notes=(*reading.notes, *(doubt.what for doubt in in_prose)),
+        doubts=(*reading.doubts, *in_prose, *no_room),
+        handout=contents.handout if contents.packed_for == {assignment.name} else None,
         sheet=read_sheet(contents.items, assignment),
     )
 
 
+def count_solutions(items: Iterable[Item], assignment: Assignment) -> int:
+    """The files that hold work, whether or not they differ."""
+    items = list(items)
+    with suppress(RefusedError):
+        return sum(bool(each.started) for each in find_candidates(unpack(items), assignment))
+    return sum(is_readable(item.path) for item in items)
+
+
+def _doubt(what: str, parts: Iterable[str], other: Candidate | None = None) -> Doubt:
+    fact = {"file": other.file.path} if other else {}
+    return Doubt(name="file", what=what, parts=tuple(parts), fact=fact)
+
+
 def _in_prose(
     candidates: list[Candidate], contents: Contents, assignment: Assignment
-) -> Iterator[str]:
+) -> Iterator[Doubt]:
     for file in contents.files:
         with suppress(ValueError):
             names = defined_in_prose(file.text) if looks_like_notebook(file.text) else ()
             typed = [each.name for each in assignment.asked if each.name in names]
             if lost := [name for name in typed if not any(name in c.started for c in candidates)]:
-                yield f"{file.path} has {', '.join(lost)} in a text cell. Only code is graded."
+                what = f"{file.path} has {', '.join(lost)} in a text cell. Only code is graded."
+                yield _doubt(what, lost)
 
 
 def _best(candidates: list[Candidate], contents: Contents, assignment: Assignment) -> Reading:
@@ -117,19 +138,26 @@ def _by_their_text(
         cause = f"{_names(rivals)} hold different solutions, and nothing says which one counts."
         return Reading("ambiguous", cause=cause)
     (chosen,) = best
-    doubts = []
-    if others := [candidate for candidate in rivals if candidate is not chosen]:
-        doubts.append(f"{chosen.file.path} was graded, and not the other work in {_names(others)}.")
+    notes, doubts = _origin(chosen), []
+    for other in rivals:
+        if other is not chosen:
+            what = f"{chosen.file.path} was graded, and not the other work in {other.file.path}."
+            if _latest([chosen, other]) == [chosen]:
+                notes.append(what)
+            else:
+                doubts.append(_doubt(what, sorted(other.started), other))
     for notebook in started:
         if modules and notebook.is_notebook and (extra := notebook.started - chosen.started):
-            doubts.append(
+            what = (
                 f"{notebook.file.path} has work on {', '.join(sorted(extra))} that is not in "
                 f"{chosen.file.path}. Only the module was graded."
             )
-    doubts += contents.damaged[:5]
+            doubts.append(_doubt(what, sorted(extra), notebook))
+    doubts += [_doubt(what, assignment.names) for what in contents.damaged[:5]]
     if contents.packed_for and assignment.name not in contents.packed_for:
-        doubts.append(_packed_for_another(contents))
-    return Reading("read", chosen.work, notes=(*_origin(chosen), *doubts), doubts=tuple(doubts))
+        doubts.append(_doubt(_packed_for_another(contents), assignment.names))
+    notes += [doubt.what for doubt in doubts]
+    return Reading("read", chosen.work, notes=tuple(notes), doubts=tuple(doubts))
 
 
 def _chosen(candidates: list[Candidate], choice: str) -> Reading:
@@ -187,7 +215,8 @@ def _without_work(
     ]
     if stubs and not contents.damaged:
         causes += [f"{path} was not read." for path in contents.others if _DOCUMENT.search(path)]
-        doubts = tuple(f"{stubs[0].file.path} is untouched, and {cause}" for cause in causes[:5])
+        told = [f"{stubs[0].file.path} is untouched, and {cause}" for cause in causes[:5]]
+        doubts = tuple(_doubt(what, assignment.names) for what in told)
         return Reading("read", stubs[0].work, doubts=doubts)
     if contents.packed_for - {assignment.name}:
         causes.append(_packed_for_another(contents))

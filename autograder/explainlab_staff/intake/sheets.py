@@ -20,9 +20,9 @@ from explainlab.course.written import (
 )
 from explainlab.engine.work import MOST_MEGABYTES
 from explainlab.files import decode_source
+from explainlab_staff.doubts import Doubt
 from explainlab_staff.intake.candidates import original_name
 from explainlab_staff.intake.listing import Item
-from explainlab_staff.intake.unpacking import MOST_CODE
 
 _TEXT = re.compile(r"\.(md|markdown|txt)$", re.IGNORECASE)
 _PROSE = re.compile(r"\.(md|markdown|txt|pdf|docx?|odt|rtf|pages|tex|html)$", re.IGNORECASE)
@@ -42,7 +42,7 @@ class Answer(BaseModel):
 @dataclass(frozen=True)
 class Sheet:
     answers: dict[str, Answer] = field(default_factory=dict)
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
 
 def short_digest(text: str) -> str:
@@ -64,26 +64,30 @@ def read_sheet(items: list[Item], assignment: Assignment) -> Sheet:
                 )
     _, chosen, answers = max(found, key=lambda each: each[0], default=(None, Item(""), {}))
     doubts = [
-        f"The answers in {chosen.path} count, and not the others in {item.path}."
+        Doubt(
+            name="answers",
+            what=f"The answers in {chosen.path} were taken, and not the others in {item.path}.",
+            parts=tuple(q for q in others if others[q] != answers.get(q)),
+        )
         for _, item, others in found
-        if others != answers and item.upload == chosen.upload
+        if item.upload == chosen.upload and item is not chosen
     ]
-    if any(each.points and each.name not in answers for each in assignment.written):
-        doubts += [
-            f"{name} does not answer every question, and {item.path} was not read."
-            for item in unread[:20]
-            if item.path not in read and not item.is_hidden
-        ][:3]
+    lacking = tuple(each.name for each in assignment.written if each.name not in answers)
+    for item in [each for each in unread if each.path not in read and not each.is_hidden][:3]:
+        what = f"{name} does not answer every question, and {item.path} was not read."
+        if item.size > MOST_MEGABYTES << 20:
+            what += f" It is over the limit of {MOST_MEGABYTES} MB."
+        doubts.append(Doubt(name="answers", what=what, parts=lacking))
     folder = chosen.path.removesuffix(chosen.path.rpartition("/")[2])
     return Sheet(
         {q: Answer(text=t, pictures=dict(_pictures(t, folder, items))) for q, t in answers.items()},
-        tuple(doubts) * any(each.points for each in assignment.written),
+        tuple(each for each in doubts if assignment.points.keys() & (each.parts or ())),
     )
 
 
 def _texts(items: list[Item]) -> Iterator[tuple[Item, str]]:
     for item in items:
-        if _TEXT.search(item.path) and not item.is_hidden and item.size <= MOST_CODE:
+        if _TEXT.search(item.path) and not item.is_hidden and item.size <= MOST_MEGABYTES << 20:
             with suppress(Exception):  # It is then among the files that were not read.
                 yield item, decode_source(item.read())
 

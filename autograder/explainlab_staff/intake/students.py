@@ -1,15 +1,40 @@
 """A student with what they handed in, and how one is found by any of their ids."""
 
+import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 from typing import Generic, TypeVar
 
+from explainlab.errors import ExplainlabError
+from explainlab_staff.doubts import Doubt
 from explainlab_staff.intake.listing import Item
+from explainlab_staff.intake.sheets import short_digest
 
 T = TypeVar("T")
+
+Span = tuple[float, float]
+"""The least and the most hours by which work may be late."""
+ON_TIME, UNKNOWN = (0.0, 0.0), (0.0, math.inf)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What a course site says of when work came in. A plain folder says nothing."""
+
+    at: datetime | None = None
+    """Without a zone, it is on the course's clock."""
+    span: Span | None = None
+    """By the site's own deadline for this student."""
+    is_late: bool = False
+    unknown: str = ""
+    """Why the span is so wide, if it is."""
+
+    @classmethod
+    def exactly(cls, at: datetime | None) -> "Timing":
+        return cls(at) if at else cls(span=UNKNOWN, unknown="Its time cannot be read.")
 
 
 @dataclass
@@ -17,20 +42,27 @@ class Student:
     id: str
     name: str = ""
     items: list[Item] = field(default_factory=list)
-    site: str = ""
-    """Where their files came from: "Canvas", "Moodle", "Gradescope" or "folder"."""
-    label: str = ""
-    """The name that Canvas or Moodle put on the files. It may be a team's."""
-    batch: int = 0
-    """Higher for an export that was graded later."""
-    old_report: Path | None = None
+    earlier: tuple["Student", ...] = ()
+    """The attempts that this one has replaced, the latest first."""
+    bare_result: Item | None = None
     """Stands for their files, if the release that graded them kept none."""
-    late: bool = False
-    handed_in: datetime | None = None
-    hours_late: float | None = None
-    """By the course site's own deadline."""
+    site: str = ""
+    """Where their files came from."""
+    label: str = ""
+    """The name that the site put on the files. It may be a team's."""
+    batch: int = 0
+    """Higher for work that reached the grade folder later."""
+    timing: Timing = Timing()
+    as_of: datetime | None = None
+    """The last time that they had handed in when the export was made, if it tells."""
     aliases: tuple[str, ...] = ()
     """Other ids of the same person: a login, an email address."""
+    has_local_id: bool = False
+    """Whether the id is a number of the site's own, which a roster may lack or give to another."""
+    suspects: tuple[str, ...] = ()
+    """The ids of those whose work it could be, if the files' names leave that open."""
+    is_default_group: bool = False
+    """Whether it is the work of all who are in no team."""
     gradebook_id: str = ""
     """Their id in the gradebook to fill in, if they are in one."""
     participant: str = ""
@@ -38,29 +70,62 @@ class Student:
     team: str = ""
     """The same for all who work together."""
     section: str = ""
-    outdated: tuple[str, ...] = ()
-    """Doubts of adjustments that were made for earlier work. Setting a total settles none."""
-    doubts: tuple[str, ...] = ()
-    """Why a person should look."""
+    doubts: tuple[Doubt, ...] = ()
     remarks: tuple[str, ...] = ()
     """Whose work counts for them, if it is not simply their own."""
     missing: bool = False
     """On the roster, and handed in nothing."""
     unlisted: bool = False
     """Handed something in, and is not on the roster."""
+    is_claimed: bool = False
+    """Not on the roster, but staff have said whose work it is."""
 
     @property
     def is_anonymous(self) -> bool:
         return self.site == "Canvas" and self.id.startswith("anon_")
 
+    @property
+    def digest(self) -> str:
+        """Of what they handed in. It is empty if that is nothing, or is not known."""
+        digests = sorted(item.sha256 for item in self.items if item.sha256)
+        return short_digest(" ".join(digests)) if self.items else ""
+
+
+def plain_id(cell: str) -> str:
+    """An id, without the mark that keeps a spreadsheet from taking it for a number."""
+    if re.fullmatch(r"(?i)#?\d([.,]\d+)?E\+\d+", cell):
+        raise ExplainlabError(
+            f"A spreadsheet has rounded the id to {cell}. Export the file again, and keep that "
+            "column as text."
+        )
+    return cell.lstrip("'#")
+
 
 def id_key(text: str) -> str:
     """An id, without what a spreadsheet does to one: 007 becomes 7, 7.0 or '007."""
-    key = text.strip().lstrip("'").casefold()
+    key = text.strip().lstrip("'#").casefold()
     if re.fullmatch(r"\d{1,3}([,. '\u00a0\u202f]\d{3})+", key):
         key = re.sub(r"\D", "", key)
     number = re.fullmatch(r"0*(\d+)(?:[.,]0{1,2})?", key)
     return number[1] if number else key
+
+
+def words_of(name: str) -> list[str]:
+    """Without case and accents, and in an order that is the same for "Bo Lee" and "Lee, Bo"."""
+    return sorted(re.findall(r"[^\W_]+", _bare(name)))
+
+
+def is_name_of(label: str, name: str, share: float = 0.3) -> bool:
+    """Whether the name on some files is this person's, in whatever order, case and encoding."""
+    letters = "[a-z]+" if re.search("[A-Za-z]{2}", name) else r"[^\W_]+"
+    own, there = re.findall(letters, _bare(name)), "".join(re.findall(letters, _bare(label)))
+    shared = [word for word in own if word in there]
+    return len("".join(shared)) >= share * len("".join(own))
+
+
+def _bare(text: str) -> str:
+    split = unicodedata.normalize("NFKD", text.casefold())
+    return "".join(c for c in split if not unicodedata.combining(c))
 
 
 def id_order(text: str) -> str:

@@ -53,6 +53,8 @@ class Contents:
     """The files that are not code."""
     packed_for: set[str] = field(default_factory=set)
     """The assignments that zips of `explainlab submit` name."""
+    handout: dict[str, float] | None = None
+    """The points that `submit` found in the student's edition, by exercise and question."""
     count: int = 0
     size: int = 0
 
@@ -114,6 +116,8 @@ def _read_manifest(item: Item, data: bytes, contents: Contents) -> None:
     if fields["format"] != 1:
         raise RefusedError(f"{item.path} was written by a newer explainlab. Upgrade to read it.")
     contents.packed_for.add(str(fields["assignment"])[:100])
+    if "points" in fields:
+        contents.handout = {name[:100]: float(most) for name, most in fields["points"].items()}
 
 
 def _read_archive(item: Item, data: bytes, contents: Contents, depth: int) -> None:

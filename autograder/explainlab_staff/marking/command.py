@@ -13,7 +13,7 @@ import typer
 from pydantic import BaseModel
 
 from explainlab.errors import ExplainlabError
-from explainlab_staff.grading.folder import GradeFolder
+from explainlab_staff.grading.opening import for_reading
 
 _LOOPBACK = "127.0.0.1"
 
@@ -43,12 +43,14 @@ def mark(
     from explainlab_staff.marking.desk import Desk
     from explainlab_staff.marking.server import application
 
-    grades = GradeFolder(folder)
+    grades = for_reading(folder)
     desk = Desk(grades, marker, section)
     record = f"marking/{desk.marker}.address"
     address = grades.read(record, _Address) or _Address(token=secrets.token_urlsafe(24))
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     with _listening([port] if port is not None else [address.port, 0]) as listener:
+        if address.port not in (0, listener.getsockname()[1]):
+            print(f"A page that is still open on port {address.port} needs --port {address.port}.")
         address.port = listener.getsockname()[1]
         grades.write(record, address)
         (grades.private / record).chmod(0o600)
@@ -57,7 +59,7 @@ def mark(
         url = f"http://{_LOOPBACK}:{address.port}/{address.token}/"
         regrade = shlex.join(["explainlab", "grade", grades.state.assignment, "--out", str(folder)])
         print(f"Marking as {desk.marker}: {url}")
-        print(f"Each click is saved at once to {grades.marks / desk.marker}.csv. Ctrl-C stops.")
+        print(f"Each edit is saved at once to {grades.marks / desk.marker}.csv. Ctrl-C stops.")
         print(f"To bring the marks into the grades: {regrade}", flush=True)
         if browser:
             webbrowser.open(url)

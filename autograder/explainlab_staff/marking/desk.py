@@ -1,72 +1,51 @@
-"""One marker's view of a grade folder. It keeps nothing: every click goes to their table."""
+"""One marker's view of a grade folder. It keeps nothing: every edit goes to their table."""
 
 import re
 import time
 import zlib
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
 
 from filelock import FileLock
-from pydantic import BaseModel, FiniteFloat
 
+from explainlab.course import Question
 from explainlab.errors import ExplainlabError, unknown_name
-from explainlab.files import write_atomically
 from explainlab_kit.data.cells import name_key
 from explainlab_staff.course_file import CODE
 from explainlab_staff.grading import summary
 from explainlab_staff.grading.folder import GradeFolder
 from explainlab_staff.grading.summary import Row, Summary
-from explainlab_staff.grading.tables import Record, csv_text, number
+from explainlab_staff.grading.sync_copies import CONFLICT, is_copy
 from explainlab_staff.grading.texts import Code, no_answer, text_file
-from explainlab_staff.intake.sheets import Answer
+from explainlab_staff.grading.ties import Ties
+from explainlab_staff.intake.sheets import Answer, short_digest
 from explainlab_staff.intake.students import Directory
-from explainlab_staff.marking.marks import COLUMNS, FirstSeen, Marks, rows_of
+from explainlab_staff.marking.edits import Edit, RefusedEditError, write_edit
+from explainlab_staff.marking.marks import Author, Marks, tables_in
 from explainlab_staff.marking.rendering import as_html
 
-Move = Literal["stay", "next", "previous", "open"]
-
-_HELD_SECONDS = 600
+_SEAT_SECONDS = 600
 """For so long after a marker has opened an answer, the others are led past it."""
-
-
-class Paper(NamedTuple):
-    """What is on the page at one time. A team has one between them."""
-
-    answer: str
-    code: str
-
-
-class Click(BaseModel):
-    """All that this marker now says of one answer, or of one line of code."""
-
-    question: str
-    answer: str
-    items: list[str] = []
-    points: FiniteFloat | None = None
-    comment: str = ""
-    place: str = ""
-
-
-class Revision(BaseModel):
-    question: str
-    item: str
-    points: FiniteFloat
-
-
-class _Seat(BaseModel):
-    format: Literal[1] = 1
-    question: str
-    answer: str
 
 
 class Desk:
     def __init__(self, folder: GradeFolder, marker: str, section: str | None) -> None:
         if not re.fullmatch(r"\w[\w .-]{0,40}(?<![ .])", marker):
             raise ExplainlabError("--as names a file, so use only letters, digits and spaces.")
-        known = {path.stem.casefold(): path.stem for path in folder.marks.glob("*.csv")}
-        self.folder, self.marker = folder, known.get(marker.casefold(), marker)
-        self._section, self._table = section, folder.marks / f"{self.marker}.csv"
+        known = {path.stem.casefold(): path.stem for path in tables_in(folder.marks)}
+        marker = known.get(marker.casefold(), marker)
+        if CONFLICT.search(marker) or any(
+            is_copy(marker, other) or is_copy(other, marker) for other in known.values()
+        ):
+            raise ExplainlabError(
+                f"{marker}.csv would pass for a conflicted copy. Use another name."
+            )
+        self.folder, self.marker, self._section = folder, marker, section
+        self._own = folder.private / "marking"
         self._read: tuple[int, Summary, Directory[Row]] | None = None
+        self._moved = lru_cache(maxsize=None)(self._moved_line)
         if section and not self._rows():
             sections = {row.section for row in self._class().rows} - {""}
             if not sections:
@@ -75,138 +54,118 @@ class Desk:
         self.marks()
 
     def marks(self) -> Marks:
-        now = self._class()
-        return Marks(self.folder.marks, now.questions, self._digests, FirstSeen(now.first_seen))
+        questions = self._class().questions
+        return Marks(self.folder.marks, questions, self._author, Ties(self.folder))
 
-    def questions(self) -> list[str]:
-        """Those with points, or else all. The last is the code, which has no rubric."""
-        every = self._class().questions
-        return [each.name for each in [q for q in every if q.points] or every] + [CODE]
-
-    def view(self, question: str, paper: Paper | None, move: Move) -> dict[str, Any]:
-        """The paper that a move leads to, with all that the page shows of it. It names nobody."""
-        if question not in self.questions():
-            raise unknown_name("question", question, self.questions())
-        marks, papers = self.marks(), self._papers(question)
-        with self._lock("seats"):
-            paper, is_done = self._moved(question, papers, paper, move, marks)
-            seat = _Seat(question=question, answer=paper.answer if paper else "")
-            self.folder.write(f"marking/{self.marker}.seat", seat)
-        asked, shown = marks.questions.get(question), {}
-        if paper:
-            answer = asked and self.folder.read(text_file(paper.answer), Answer)
-            code = paper.code and self.folder.read(text_file(paper.code), Code)
-            shown = paper._asdict() | {
-                "number": papers.index(paper) + 1,
-                "html": as_html(answer.text, answer.pictures) if answer else "",
-                "files": code.files if code else {},
-            }
-        return self.standing(question, paper, marks) | {
-            "question": question,
-            "prompt": as_html(asked.prompt) if asked else "",
-            "model": as_html(asked.answer) if asked else "",
-            "paper": shown or None,
-            "count": len(papers),
-            "is_done": is_done,
-        }
-
-    def standing(self, question: str, paper: Paper | None, marks: Marks) -> dict[str, Any]:
-        """The part of a view that a click can change."""
-        asked, (answer, code) = marks.questions.get(question), paper or ("", "")
-        given = [
-            vars(mark) | {"score": mark.score(asked) if mark.is_given else None}
-            for mark in marks.on(question, answer)
-            if asked
-        ]
+    def course(self) -> dict[str, Any]:
+        """The questions with their answers, which stay the same until the next run of `grade`."""
+        now, rows = self._class(), self._rows()
+        asked = [each for each in now.questions if each.points] or now.questions
         return {
-            "progress": [self._progress(name, marks) for name in self.questions()],
-            "points": asked and asked.points,
-            "rubric": [item.model_dump() for item in asked.rubric] if asked else [],
-            "mine": next((each for each in given if each["marker"] == self.marker), None),
-            "others": [each for each in given if each["marker"] != self.marker],
-            "comments": [vars(mark) for mark in marks.on(CODE, code)],
+            "run": now.run,
+            "questions": [
+                {
+                    "name": each.name,
+                    "points": each.points,
+                    "prompt": as_html(each.prompt),
+                    "model": as_html(each.answer),
+                    "rubric": [item.model_dump(include={"name", "text"}) for item in each.rubric],
+                    "papers": self._papers(each.name, rows),
+                }
+                for each in [*asked, Question(name=CODE, prompt="")]
+            ],
+            "students": [
+                {
+                    "id": row.id,
+                    "label": f"{row.name} ({row.id})" if row.name else row.id,
+                    "words": " ".join([row.id, row.name, *row.ids]),
+                    "paper": short_digest(row.party),
+                }
+                for row in rows
+            ],
         }
 
-    def save(self, click: Click) -> None:
-        with self._lock(self.marker):
-            marks = self.marks()
-            owner = next((r for r in self._class().rows if _is_theirs(click, r)), None)
-            if owner is None:
-                raise ExplainlabError("That work has been replaced. Go on to the next.")
-            own = [m for m in marks.on(click.question, click.answer) if m.marker == self.marker]
-            row = click.model_dump() | {"student_id": owner.id, "items": " ".join(click.items)}
-            row |= {"points": number(click.points), "comment": click.comment.strip()}
-            is_empty = not (row["items"] or row["points"] or row["comment"])
-            self._write([m.line for m in own if m.place == click.place], row, is_empty, marks)
+    def body(self, question: str, answer: str, code: str) -> dict[str, Any]:
+        """What is too large to send for every paper at once: its pictures and its code."""
+        text = Answer(text="") if question == CODE else self._text(answer, Answer(text=""))
+        return {"html": as_html(text.text, text.pictures), "files": self._text(code, Code()).files}
 
-    def revise(self, change: Revision) -> None:
-        with self._lock("rubric"), self._lock(self.marker):
-            marks = self.marks()
-            row = {"question": change.question, "items": change.item}
-            key = row | {"student_id": "", "answer": ""}
-            lines = [line for line, old in self._own_rows() if key.items() <= old.items()]
-            row |= {"points": number(change.points), "revision": f"{marks.revision + 1:g}"}
-            self._write(lines, row, False, marks)
+    def standing(self) -> dict[str, Any]:
+        """All that the markers have said so far."""
+        marks, given = self.marks(), defaultdict[str, Any](lambda: defaultdict(dict))
+        for mark in (each for each in marks.all if each.is_given):
+            own = {"items": mark.items, "points": mark.points, "revision": mark.revision}
+            given[mark.question][mark.answer][mark.marker] = own
+        return {
+            "run": self._class().run,
+            "marks": given,
+            "comments": [*self._comments(marks)],
+            "rubrics": {
+                n: {i.name: i.points for i in q.rubric} for n, q in marks.questions.items()
+            },
+            "seats": [
+                file.read_text("utf-8")
+                for file in self._own.glob("*.seat")
+                if file.stem != self.marker and time.time() - file.stat().st_mtime < _SEAT_SECONDS
+            ],
+        }
 
-    def _write(self, lines: Sequence[int], new: Record, is_empty: bool, marks: Marks) -> None:
-        """Put a row in the place of some lines. Whatever else the table holds stays."""
-        new = dict.fromkeys(COLUMNS, "") | new | {"format": "1"}
-        marks.require_valid(new)
-        rows = dict(self._own_rows())
-        old = [rows[line] for line in lines]
-        rows = {line: row for line, row in rows.items() if line not in lines}
-        new = {**(old[0] if old else {}), **new}
-        if not is_empty or any(cell for name, cell in new.items() if name not in COLUMNS):
-            rows[min(lines, default=max(rows, default=0) + 1)] = new
-        header = list(dict.fromkeys([*COLUMNS, *(name for row in rows.values() for name in row)]))
-        cells = ([row.get(name, "") for name in header] for _, row in sorted(rows.items()))
-        # Excel needs the mark to see that it is UTF-8.
-        write_atomically(self._table, "\ufeff" + csv_text([header, *cells]))
+    def sit_at(self, seat: str) -> None:
+        file = self._own / f"{self.marker}.seat"
+        if not (file.is_file() and file.read_text("utf-8") == seat):
+            self._own.mkdir(exist_ok=True)
+            file.write_text(seat, "utf-8")
 
-    def _own_rows(self) -> list[tuple[int, Record]]:
-        return rows_of(self._table) if self._table.exists() else []
+    def save(self, edit: Edit) -> None:
+        """An edit of work that has been replaced is kept too. It counts if that work comes back."""
+        rows = (
+            row for row in self._class().rows if edit.paper in map(short_digest, [row.id, *row.ids])
+        )
+        if (owner := next(rows, None)) is None and edit.rubric is None:
+            raise RefusedEditError("That student is no longer in the class.")
+        self._own.mkdir(exist_ok=True)
+        # One lock for all, since a change to the rubric takes the next number.
+        with FileLock(self._own / "lock"):
+            write_edit(self.folder.marks / f"{self.marker}.csv", self.marks(), edit, owner)
 
-    def _moved(
-        self, question: str, papers: list[Paper], paper: Paper | None, move: Move, marks: Marks
-    ) -> tuple[Paper | None, bool]:
-        """Where a move leads, and whether it has found nothing left to do."""
-        if not papers:
-            return None, True
-        at = papers.index(paper) if paper in papers else None
-        if at is not None and move != "open":
-            return papers[(at + {"stay": 0, "next": 1, "previous": -1}[move]) % len(papers)], False
-        start = 0 if at is None else at + 1
-        ahead, held = papers[start:] + papers[:start], self._held(question)
-        if question == CODE:
-            return ahead[0], False
-        scores = {each: len({*marks.scores(question, each.answer).values()}) for each in ahead}
-        left = [each for each in ahead if scores[each] != 1]
-        left.sort(key=lambda each: (each.answer in held, scores[each]))
-        return (left[0], False) if left else (papers[at or 0], True)
-
-    def _held(self, question: str) -> set[str]:
-        seats = [
-            self.folder.read(f"marking/{file.name}", _Seat)
-            for file in self.folder.private.glob("marking/*.seat")
-            if file.stem != self.marker and time.time() - file.stat().st_mtime < _HELD_SECONDS
-        ]
-        return {seat.answer for seat in seats if seat and seat.question == question}
-
-    def _papers(self, question: str) -> list[Paper]:
+    def _papers(self, question: str, rows: list[Row]) -> list[dict[str, str]]:
         """In an order that says nothing of the students. Each marker starts at another place."""
         found = {
-            Paper(row.code if question == CODE else row.answers.get(question, ""), row.code)
-            for row in self._rows()
+            (row.code if question == CODE else row.answers.get(question, ""), row.party): row.code
+            for row in rows
         }
-        papers = sorted(each for each in found if each.answer)
+        papers = [
+            {"id": short_digest(party), "answer": answer, "code": code, "html": html}
+            for (answer, party), code in sorted(found.items())
+            if answer
+            for text in ["" if question == CODE else self._text(answer, Answer(text="")).text]
+            for html in [as_html(text, later=True)]
+        ]
         start = zlib.crc32(self.marker.encode()) % (len(papers) or 1)
         return papers[start:] + papers[:start]
 
-    def _progress(self, question: str, marks: Marks) -> dict[str, Any]:
-        papers = self._papers(question) if question != CODE else []
-        scores = [len({*marks.scores(question, each.answer).values()}) for each in papers]
-        disputed = sum(count > 1 for count in scores)
-        return {"name": question, "of": len(papers), "done": scores.count(1), "disputed": disputed}
+    def _comments(self, marks: Marks) -> Iterator[dict[str, str]]:
+        codes = {row.party: row.code for row in self._class().rows}
+        for mark in (each for each in marks.all if each.comment and each.party):
+            is_moved = mark.question == CODE and mark.answer != codes[mark.party]
+            yield {
+                "marker": mark.marker,
+                "question": mark.question,
+                "paper": short_digest(mark.party),
+                "answer": mark.answer,
+                "place": mark.place,
+                "moved": self._moved(mark.answer, codes[mark.party], mark.place)
+                if is_moved
+                else "",
+                "text": mark.comment,
+            }
+
+    def _moved_line(self, old: str, new: str, place: str) -> str:
+        return self._text(old, Code()).moved_to(self._text(new, Code()), place)
+
+    def _text(self, digest: str, blank: Any) -> Any:
+        is_digest = re.fullmatch(r"id[0-9a-f]+", digest)
+        return (is_digest and self.folder.read(text_file(digest), type(blank))) or blank
 
     def _rows(self) -> list[Row]:
         """Canvas lists all of a student's sections in one cell."""
@@ -217,15 +176,14 @@ class Desk:
 
         return list(filter(is_in_section, self._class().rows))
 
-    def _digests(self, student_id: str) -> dict[str, str] | None:
+    def _author(self, student_id: str) -> Author | None:
         assert self._read
         _, now, directory = self._read
         if (row := directory.find(student_id)) is None:
             return None
-        return (
-            {each.name: no_answer(row.id) for each in now.questions}
-            | row.answers
-            | {CODE: row.code}
+        blanks = {each.name: no_answer(row.id) for each in now.questions}
+        return Author(
+            row.id, row.party, lambda: blanks | row.answers | {CODE: row.code} if row.files else {}
         )
 
     def _class(self) -> Summary:
@@ -240,10 +198,3 @@ class Desk:
                 )
             self._read = stamp, now, Directory(([row.id, *row.ids], row) for row in now.rows)
         return self._read[1]
-
-    def _lock(self, name: str) -> FileLock:
-        return FileLock(self.folder.private / "marking" / f"{name}.lock")
-
-
-def _is_theirs(click: Click, row: Row) -> bool:
-    return click.answer == (row.code if click.question == CODE else row.answers.get(click.question))

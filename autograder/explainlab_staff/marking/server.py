@@ -1,15 +1,17 @@
 """The marking page's web application. Every address begins with a token."""
 
 import secrets
-from typing import Any, get_args
+from typing import Any
 
 from flask import Flask, Response, abort, request
 from pydantic import ValidationError
 
 from explainlab.errors import ExplainlabError
 from explainlab_kit.data import DataError
-from explainlab_staff.grading.pages import render
-from explainlab_staff.marking.desk import Click, Desk, Move, Paper, Revision
+from explainlab_staff.grading.templating import render
+from explainlab_staff.intake.sheets import short_digest
+from explainlab_staff.marking.desk import Desk
+from explainlab_staff.marking.edits import Edit, RefusedEditError
 
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -33,34 +35,33 @@ def application(desk: Desk, token: str) -> Flask:
         response.headers.update(_HEADERS)
         return response
 
-    def refuse(error: Exception) -> tuple[dict[str, str], int]:
-        return {"error": str(error)}, 400
-
-    for kind in (ExplainlabError, DataError, ValidationError, OSError):
-        app.register_error_handler(kind, refuse)
+    for refusal in (RefusedEditError, ValidationError):
+        app.register_error_handler(refusal, lambda error: ({"refused": str(error)}, 400))
+    # A full disk or a table that someone has open can be mended, so the page tries again.
+    for trouble in (ExplainlabError, DataError, OSError):
+        app.register_error_handler(trouble, lambda error: ({"trouble": str(error)}, 503))
 
     @app.get(f"/{token}/")
     def page() -> str:
         values = {"assignment": desk.folder.state.assignment, "marker": desk.marker}
-        return render("mark.html", script="mark.js", **values)
+        return render("mark.html", ("outbox.js", "mark.js"), outbox=short_digest(token), **values)
 
-    @app.post(f"/{token}/view")
-    def view() -> dict[str, Any]:
-        move = request.json.get("move")
-        question = request.json.get("question") or desk.questions()[0]
-        return desk.view(question, _paper(), move if move in get_args(Move) else "stay")
+    @app.post(f"/{token}/course")
+    def course() -> dict[str, Any]:
+        return desk.course()
+
+    @app.post(f"/{token}/body")
+    def body() -> dict[str, Any]:
+        return desk.body(*(str(request.json.get(key)) for key in ("question", "answer", "code")))
+
+    @app.post(f"/{token}/marks")
+    def marks() -> dict[str, Any]:
+        desk.sit_at(str(request.json.get("seat", "")))
+        return desk.standing()
 
     @app.post(f"/{token}/save")
     def save() -> dict[str, Any]:
-        if "revision" in request.json:
-            desk.revise(Revision.model_validate(request.json["revision"]))
-        else:
-            desk.save(Click.model_validate(request.json.get("click")))
-        return desk.standing(str(request.json.get("question")), _paper(), desk.marks())
+        desk.save(Edit.model_validate(request.json))
+        return desk.standing()
 
     return app
-
-
-def _paper() -> Paper | None:
-    answer, code = request.json.get("answer"), request.json.get("code")
-    return Paper(str(answer), str(code)) if answer else None

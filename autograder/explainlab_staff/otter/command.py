@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from explainlab.course import Assignment, assignments, find_assignment
+from explainlab.engine.grader import Grader
 from explainlab.errors import ExplainlabError
 from explainlab.files import write_atomically
 from explainlab_staff.contents import (
@@ -89,6 +90,9 @@ def otter(
         raise ExplainlabError(f"Otter cannot report on {name}, since it is worth no points.")
     if out.exists() and not _is_an_autograder(out):
         raise ExplainlabError(f"{out} exists, and is no zip of this command's. Name another file.")
+    with Grader() as grader:
+        for file in course.checks:
+            grader.exercises_in(file, course.assignment)
     files = _generate(course.assignment, _bundle(course, course.seed if seed is None else seed))
     write_atomically(out, _zip(files | {"run_otter.py": _RUN_OTTER.encode()}))
     print(f"Wrote {out}. It holds the answers, so keep it from students.")
@@ -133,6 +137,7 @@ def _bundle(course: Course, seed: int) -> Files:
         files[f"explainlab-{full.version}.dist-info/{name}"] = (full.read_text(name) or "").encode()
     checks = {f"course/{n}/{file.name}": file.read_bytes() for n, file in enumerate(course.checks)}
     job = Job(assignment=course.assignment.name, seed=seed, checks=tuple(checks))
+    job.reveal = course.reveal
     return files | checks | {JOB: job.model_dump_json().encode()}
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from explainlab.course import Assignment, find_assignment
 from explainlab.course.report import ExerciseResult, Report, make_report
 from explainlab.engine.confinement import missing_protections
-from explainlab.engine.feedback import unrun
+from explainlab.engine.feedback import unrun, without_key
 from explainlab.engine.grader import Grader, Settings
 from explainlab.engine.trial import Trial, Verdict
 from explainlab.files import write_atomically
@@ -26,6 +26,7 @@ class Job(BaseModel):
     assignment: str
     seed: int
     checks: tuple[str, ...]
+    reveal: bool = True
 
 
 class _TwoViews(Grader):
@@ -69,7 +70,7 @@ def _complaint(result: ExerciseResult) -> str:
 def _tell_staff(reading: Reading, report: Report) -> None:
     """Gradescope shows standard output to staff alone."""
     lines = [f"On this machine, student code can {what}." for what in missing_protections()]
-    lines += filter(None, [reading.cause, *reading.doubts])
+    lines += filter(None, [reading.cause, *(doubt.what for doubt in reading.doubts)])
     lines += [f"{result.name} needs a look." for result in report.exercises if result.needs_review]
     lines += [f"{name} is imported, and not installed." for name in report.missing_libraries]
     for line in lines:
@@ -98,7 +99,7 @@ def _main(autograder: Path, results: Path) -> None:
         f"{assignment.name}.{result.name}": {
             "score": result.score,
             "public": _complaint(visible),
-            "hidden": _complaint(result),
+            "hidden": _complaint(result if job.reveal else without_key(assignment, result)),
         }
         for result, visible in zip(full.exercises, public.exercises, strict=True)
     }

@@ -29,7 +29,7 @@ def site(
     """
     wanted = {find_assignment(name).name for name in names or assignments()}
     chosen = [each for each in assignments().values() if each.name in wanted]
-    if not all(map(find_spec, ["sphinx", "myst_parser", "furo", "latex2mathml"])):
+    if not all(map(find_spec, ["sphinx", "myst_parser", "furo"])):
         raise ExplainlabError('`site` needs its extra. In the checkout: pip install ".[site,lm]"')
     from explainlab_staff.lessons import run_lesson
     from explainlab_staff.site import building, pages

@@ -1,12 +1,15 @@
 const table = document.querySelector("#students table");
 const search = document.querySelector("#search");
 const rows = [...table.tBodies[0].rows];
-const texts = new Map(rows.map((row) => [row, row.dataset.words.toLowerCase()]));
+const fold = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+const texts = new Map(rows.map((row) => [row, fold(row.dataset.words)]));
+const section = document.querySelector("#section");
 const collator = new Intl.Collator(undefined, { numeric: true });
 
 function filter() {
-  const words = search.value.toLowerCase().split(/\s+/);
-  for (const row of rows) row.hidden = !words.every((word) => texts.get(row).includes(word));
+  const words = fold(search.value).split(/\s+/);
+  const isInSection = (row) => !section?.value || row.dataset.section === section.value;
+  for (const row of rows) row.hidden = !(isInSection(row) && words.every((word) => texts.get(row).includes(word)));
   const count = rows.filter((row) => !row.hidden).length;
   document.querySelector("#shown").textContent = `${count} of ${rows.length}`;
 }
@@ -24,6 +27,7 @@ function sortBy(header) {
 }
 
 search.addEventListener("input", filter);
+section?.addEventListener("change", filter);
 table.tHead.addEventListener("click", (event) => {
   const header = event.target.closest("th");
   if (header) sortBy(header);

@@ -1,29 +1,19 @@
-"""The files of return.zip: feedback under the names by which Canvas and Moodle take it back."""
+"""Canvas shows feedback under the name of the student's own upload, so the types must agree."""
 
 import io
 import json
-import re
 import tarfile
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 
 from explainlab.files import decode_source, source_encoding
-from explainlab_staff.intake.enrolment import may_be_a_team
 from explainlab_staff.intake.students import Student
 
 _PAGE = "feedback.html"
 
 
 def returned(student: Student, page: str, text: str) -> tuple[str, bytes] | None:
-    """The file for one student, given their feedback as a page and as text."""
-    if student.missing:
-        return None
-    # Only the worksheet tells a team's number from a participant's.
-    if student.participant and (student.gradebook_id or not may_be_a_team(student.label)):
-        name = re.sub(r'[_<>:"/\\|?*\x00-\x1f]', " ", student.name).strip(" .") or "Participant"
-        return f"{name}_{student.participant}_assignsubmission_file_{_PAGE}", page.encode()
-    # Canvas shows it under the name of the student's own upload, so the types must agree.
     uploads = sorted((item for item in student.items if item.prefix), key=lambda i: -i.upload)
     for suffix, make in _MAKERS.items():
         for item in uploads:

@@ -31,9 +31,9 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if is_formula else cell
 
 
-def csv_text(rows: Iterable[Sequence[str]]) -> str:
+def csv_text(rows: Iterable[Sequence[str]], separator: str = ",") -> str:
     buffer = io.StringIO()
-    csv.writer(buffer).writerows(map(as_text, row) for row in rows)
+    csv.writer(buffer, delimiter=separator).writerows(map(as_text, row) for row in rows)
     return buffer.getvalue()
 
 

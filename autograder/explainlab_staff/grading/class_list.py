@@ -1,0 +1,69 @@
+"""Who is in the class and what is theirs: a function of the exports, the rosters and `same_as`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from explainlab.course import Assignment
+from explainlab_staff.grading.adjustments import Line
+from explainlab_staff.grading.decisions import with_partners
+from explainlab_staff.intake.attempts import last_attempts
+from explainlab_staff.intake.enrolment import enrol, one_for_each_id, with_doubts_of_owners
+from explainlab_staff.intake.listing import Item
+from explainlab_staff.intake.roster import Roster
+from explainlab_staff.intake.students import UNKNOWN, Student, Timing, id_order
+from explainlab_staff.intake.unpacking import is_readable
+from explainlab_staff.lms.exports import Export
+from explainlab_staff.lms.site import Known
+
+_FROM_ELSEWHERE = Timing(span=UNKNOWN, unknown="It came another way than the rest, with no time.")
+
+
+@dataclass(frozen=True)
+class ClassList:
+    students: list[Student]
+    strays: list[str]
+    """The files that match nobody."""
+    is_anonymous: bool
+
+
+def class_list(
+    assignment: Assignment,
+    exports: Sequence[Export],
+    book: Roster | None,
+    roster: Roster | None,
+    lines: Sequence[Line],
+) -> ClassList:
+    rosters = [each for each in (book, roster) if each]
+    known = Known.of(rosters)
+    submissions = [export.submissions(known) for export in exports]
+    strays = [i for e, own in zip(exports, submissions, strict=True) for i in e.strays(own)]
+    students = last_attempts(submissions)
+    is_anonymous = bool(students) and all(student.is_anonymous for student in students)
+    if rosters and students and not is_anonymous:
+        students = [student for student in students if not student.missing] or students
+        if book:
+            students = enrol(students, book)
+            students = [s if s.unlisted else replace(s, gradebook_id=s.id) for s in students]
+        students = enrol(students, roster) if roster else students
+    students = _with_times(one_for_each_id(students))
+    students = with_partners(students, lines, bool(rosters) and not is_anonymous)
+    lost = dict.fromkeys(item.path for item in strays if _may_be_work(item, assignment))
+    students = with_doubts_of_owners(students, sorted(lost))
+    students.sort(key=lambda student: (id_order(student.id), student.id))
+    return ClassList(students, sorted({item.path for item in strays}), is_anonymous)
+
+
+def _with_times(students: list[Student]) -> list[Student]:
+    """A plain folder's work is on time, unless the rest of the class has times and it has none."""
+    if all(student.timing == Timing() for student in students):
+        return students
+    return [
+        replace(each, timing=_FROM_ELSEWHERE) if each.items and each.timing == Timing() else each
+        for each in students
+    ]
+
+
+def _may_be_work(item: Item, assignment: Assignment) -> bool:
+    handed_out = (assignment.template, assignment.lesson)
+    copies = (file for file in handed_out if file.name == item.path and item.sha256)
+    return is_readable(item.path) and not any(file.read_bytes() == item.read() for file in copies)

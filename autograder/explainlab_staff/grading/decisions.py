@@ -1,0 +1,160 @@
+"""Gives each line of the adjustments to its students, and tells if it still fits their work."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from explainlab.errors import ExplainlabError
+from explainlab_staff.doubts import Doubt
+from explainlab_staff.grading.adjustments import EVERYONE, Adjustment, Line
+from explainlab_staff.grading.ties import Ties
+from explainlab_staff.intake.enrolment import with_work_of
+from explainlab_staff.intake.sheets import short_digest
+from explainlab_staff.intake.students import Directory, Student, directory_of
+from explainlab_staff.tables import on_line
+
+Seen = Callable[[Student], Sequence[Student]]
+"""A student as staff can have seen them: before this run's export if they were there, and now."""
+
+
+@dataclass
+class Decisions:
+    """What staff have said of one student."""
+
+    adjustments: list[Adjustment] = field(default_factory=list)
+    accepted: set[str] = field(default_factory=set)
+    """The names of doubts."""
+
+    @property
+    def choice(self) -> str:
+        return next((each.file for each in reversed(self.adjustments) if each.file), "")
+
+
+def with_partners(
+    students: list[Student], lines: Sequence[Line], has_roster: bool
+) -> list[Student]:
+    """The students after `same_as`. `decisions_of` tells of a line that names nobody."""
+    pairs = [(e.student_id, e.adjustment.same_as) for e in lines if e.adjustment]
+    pairs, directory = [pair for pair in pairs if all(pair)], directory_of(students)
+    if not has_roster:
+        # Nothing else tells of a partner who handed in nothing.
+        new = dict.fromkeys(taker for taker, _ in pairs if not directory.find(taker))
+        students = students + [Student(each, missing=True) for each in new]
+        directory = directory_of(students)
+    found = ((directory.find(taker), directory.find(giver)) for taker, giver in pairs)
+    partners = {taker.id: giver for taker, giver in found if taker and giver}
+    givers = {partner.id for partner in partners.values()}
+    return [
+        _with_partner(each, partners[each.id])
+        if each.id in partners
+        else replace(each, team=each.team or each.id, is_claimed=each.unlisted)
+        if each.id in givers
+        else each
+        for each in students
+    ]
+
+
+def _with_partner(student: Student, partner: Student) -> Student:
+    joined, what = with_work_of(student, partner), ""
+    if partner.missing:
+        what = f"Their partner {partner.id} handed in nothing."
+    elif not student.missing and student.digest != partner.digest:
+        what = f"They handed in other work too. That of {partner.id} was graded."
+    return (
+        replace(joined, doubts=(*joined.doubts, Doubt(name="team", what=what))) if what else joined
+    )
+
+
+def decisions_of(
+    students: Sequence[Student], lines: Sequence[Line], ties: Ties, seen: Seen
+) -> dict[str, Decisions]:
+    """By id. Each student's own adjustments come after those that hold for their whole team."""
+    directory = directory_of(students)
+    own: dict[str, list[Line]] = defaultdict(list)
+    for line in lines:
+        with on_line(line.path, line.number):
+            is_for_all = line.student_id == EVERYONE
+            for student in students if is_for_all else [_find(directory, line.student_id)]:
+                own[student.id].append(line)
+    takers = {
+        i for i, some in own.items() if any(e.adjustment and e.adjustment.same_as for e in some)
+    }
+    for line in lines:
+        if line.adjustment and line.adjustment.same_as:
+            with on_line(line.path, line.number):
+                if (giver := _find(directory, line.adjustment.same_as)).id in takers:
+                    raise ExplainlabError(
+                        f"{giver.id} has a `same_as` too. Name whoever handed in."
+                    )
+    found = {
+        each.id: Decisions(
+            _adjustments(each, own[each.id], ties, seen),
+            {*_accepted(each, own[each.id], ties, seen)},
+        )
+        for each in students
+    }
+    _share_facts(students, found)
+    return found
+
+
+def _find(directory: Directory[Student], given: str) -> Student:
+    if (student := directory.find(given)) is None:
+        raise ExplainlabError(f"No student has the id {given!r}.")
+    return student
+
+
+def _adjustments(
+    student: Student, lines: Iterable[Line], ties: Ties, seen: Seen
+) -> list[Adjustment]:
+    adjustments = [line.adjustment for line in lines if line.adjustment]
+    for each in {each for each in adjustments if each.is_about_one_submission}:
+        places = [n for n, other in enumerate(adjustments) if other == each]
+        # A score can be meant for nothing handed in. A file or a time waits for the work.
+        states = [s for s in seen(student) if s.items or (s.missing and each.score is not None)]
+        work = states[0].digest if states else None
+        tied = ties.of([student.id, str(each)], [""] * len(places), work)
+        for place, digest in zip(places, tied, strict=True):
+            if digest not in (None, student.digest):
+                adjustments[place] = each.model_copy(update={"is_outdated": True})
+    return adjustments
+
+
+def _accepted(student: Student, lines: Iterable[Line], ties: Ties, seen: Seen) -> Iterator[str]:
+    equal = defaultdict(list)
+    for line in lines:
+        for name in line.accept:
+            equal[name, str(line.student_id == EVERYONE), line.reason].append("")
+    for words, tables in equal.items():
+        # The other doubts are about work, so their acceptance waits for some.
+        states = [s for s in seen(student) if not s.missing or words[0] in ("team", "unmatched")]
+        work = _subject(states[0]) if states else None
+        if _subject(student) in ties.of(["accept", student.id, *words], tables, work):
+            yield words[0]
+
+
+def _subject(student: Student) -> str:
+    """What an acceptance is about: the work and its time, or else why it may be missing."""
+    if student.missing:
+        return short_digest(" ".join(sorted(doubt.what for doubt in student.doubts)))
+    uploads = sorted({item.upload for item in student.items})
+    return short_digest(f"{student.digest} {uploads} {student.as_of}")
+
+
+def _share_facts(students: Sequence[Student], found: dict[str, Decisions]) -> None:
+    facts = defaultdict(list)
+    for student in students:
+        for each in found[student.id].adjustments if student.team else ():
+            if each.file or each.submitted_at:
+                # The reason may be private, as that of an extension on the same line is.
+                kept = each.model_dump(include={"file", "submitted_at", "is_outdated"})
+                fact = Adjustment(reason="This holds for the whole team", **kept)
+                facts[student.team, student.digest].append((student.id, fact))
+    for student in students:
+        shared = [f for owner, f in facts[student.team, student.digest] if owner != student.id]
+        own = found[student.id].adjustments
+        # A teammate's line for today's work settles what their own line for older work leaves open.
+        found[student.id].adjustments = [
+            *shared,
+            *own,
+            *(f for f in shared if not f.is_outdated and any(e.is_outdated for e in own)),
+        ]

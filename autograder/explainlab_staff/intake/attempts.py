@@ -1,0 +1,111 @@
+"""Which of a person's attempts counts, and what it takes over from those before it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from explainlab.course import Assignment
+from explainlab_staff.doubts import Doubt
+from explainlab_staff.intake.reading import Reading, read_items
+from explainlab_staff.intake.students import Student
+
+
+def last_attempts(exports: Sequence[Sequence[Student]]) -> list[Student]:
+    """One for each id of each site. The exports' order matters only where the site gives none."""
+    given = [replace(each, batch=n) for n, export in enumerate(exports, 1) for each in export]
+    attempts = defaultdict(list)
+    for student in _named(given):
+        attempts[student.site, student.id].append(student)
+    return [*map(_last, attempts.values())]
+
+
+def _named(given: list[Student]) -> Iterator[Student]:
+    """Once Canvas shows the names, an attachment's number tells who was who."""
+    owners = {item.upload: each for each in given if not each.is_anonymous for item in each.items}
+    names = {
+        each.id: owners[item.upload]
+        for each in given
+        for item in each.items
+        if each.is_anonymous and item.upload and item.upload in owners
+    }
+    # The anonymous copy goes first, so that the named one replaces it.
+    for each in sorted(given, key=lambda each: each.id not in names):
+        if owner := names.get(each.id):
+            each = replace(each, id=owner.id, name=owner.name, aliases=(each.id,))
+        yield each
+
+
+def _last(attempts: list[Student]) -> Student:
+    last, distinct = attempts[0], dict[object, Student]()
+    for each in attempts:
+        first = distinct.get(_identity(each), each)
+        distinct[_identity(each)] = replace(each, batch=first.batch)
+        last = last if _is_before(each, last) else each
+    last = distinct.pop(_identity(last))
+    others = [each for each in distinct.values() if each.digest != last.digest]
+    doubts = last.doubts
+    for other in others:
+        is_dated = bool(last.timing.at and other.timing.at) or _is_before(other, last)
+        if other.batch >= last.batch and not is_dated:
+            what = "They have other work too, and nothing says which is the later."
+            if other.batch > last.batch:
+                what = "The last export brings back work that an export before it had replaced."
+            doubts += (Doubt(name="version", what=what),)
+    # On Gradescope a student can go back, and what they did after that attempt is withdrawn.
+    earlier = [each for each in others if not _is_later(each, last)]
+    earlier.sort(key=lambda each: (_upload(each), _seconds(each), each.batch), reverse=True)
+    aliases = tuple(dict.fromkeys(alias for each in [last, *attempts] for alias in each.aliases))
+    return replace(last, earlier=(*last.earlier, *earlier), doubts=doubts, aliases=aliases)
+
+
+def _identity(attempt: Student) -> object:
+    return attempt.digest, _upload(attempt), attempt.timing.at, _paths(attempt)
+
+
+def _paths(attempt: Student) -> tuple[str, ...]:
+    return tuple(sorted(item.path for item in attempt.items if not item.path.endswith("/")))
+
+
+def _upload(attempt: Student) -> int:
+    return max((item.upload for item in attempt.items), default=0)
+
+
+def _seconds(attempt: Student) -> float:
+    return attempt.timing.at.timestamp() if attempt.timing.at else 0
+
+
+def _is_later(one: Student, other: Student) -> bool:
+    return 0 < _seconds(other) < _seconds(one)
+
+
+def _is_before(one: Student, other: Student) -> bool:
+    """Whether the site shows that `one` comes from an older state of things."""
+    if one.as_of or other.as_of:
+        ours, theirs = one.as_of or one.timing.at, other.as_of or other.timing.at
+        return bool(ours and theirs and ours < theirs)
+    return 0 < _upload(one) < _upload(other)
+
+
+def read_student(student: Student, assignment: Assignment, choice: str = "") -> Reading:
+    """An attempt that brings only the module, or only the answers, does not cost them the rest."""
+    reading = read_items(student.items, assignment, choice)
+    for attempt in student.earlier:
+        lacking = [q.name for q in assignment.written if q.points]
+        lacking = [name for name in lacking if name not in reading.sheet.answers]
+        if reading.status != "unreadable" and not lacking:
+            break
+        reading = _completed(reading, read_items(attempt.items, assignment), lacking)
+    return reading
+
+
+def _completed(reading: Reading, earlier: Reading, lacking: Iterable[str]) -> Reading:
+    answers, notes = dict(reading.sheet.answers), []
+    for name in filter(earlier.sheet.answers.__contains__, lacking):
+        answers[name] = earlier.sheet.answers[name]
+        notes.append(f"The last attempt has no answer to {name}, so an earlier one counts.")
+    sheet = replace(reading.sheet, answers=answers)
+    if reading.status == "unreadable" and earlier.work and not earlier.if_empty:
+        what = f"An earlier attempt was graded, since the last has no code. {reading.cause}"
+        reading = replace(earlier, doubts=(Doubt(name="version", what=what), *earlier.doubts))
+        notes.append(what)
+    return replace(reading, sheet=sheet, notes=(*reading.notes, *notes))

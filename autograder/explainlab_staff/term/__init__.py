@@ -1,0 +1,1 @@
+"""`explainlab totals`: a row for each student over the whole term."""
