@@ -87,6 +87,20 @@ def test_namesakes_on_brightspace_are_held(classroom):
     )
 
 
+def test_brightspaces_number_is_not_taken_for_anothers_student_number(classroom):
+    book = classroom.file("book.csv", BRIGHTSPACE.replace("Añn", "Anna") + "Total,,,,42,\n")
+    files = {
+        f"{start} - Jan 9, 2027 1130 PM/{MODULE}": SOLVED
+        for start in ("10001-500001 - Añn Sample", "10003-500001 - Cy Sample")
+    }
+    assert pick(classroom.grade(files, gradebook=book), "status") == {
+        "0071": ("held",),
+        "0073": ("graded",),
+        "10001": ("held",),
+        "Añn Sample_10001": ("not on roster",),
+    }
+
+
 def test_an_older_export_of_attempts_changes_nothing(classroom):
     classroom.grade(attempt("ann", "Añn Sample", "15-10-00", {MODULE: SOLVED}))
     rows = classroom.grade(attempt("ann", "Añn Sample", "14-10-00", {MODULE: WRONG}))

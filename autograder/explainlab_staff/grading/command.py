@@ -123,8 +123,7 @@ def _holds(graded: GradedClass) -> Iterator[str]:
     if lines.new_header:
         yield f"  First make this the file's header: {lines.new_header}"
     for row in rows[:_MOST_LISTED]:
-        would = "has no score" if row.would_get is None else f"would get {number(row.would_get)}"
-        yield f"  {row.id} {would}."
+        yield f"  {row.id} {row.prospect}."
         for doubt in row.doubts:
             yield f"    {doubt}"
             yield from (
@@ -158,8 +157,7 @@ def _files(graded: GradedClass) -> Iterator[str]:
         file = out / (GRADEBOOK if book.is_importable else FOR_CANVAS)
         yield f"To upload   {file} (column {book.column_name!r}, {scale})"
     if any(
-        row.status == "awaiting marks" or (row.status == "held" and row.would_get is None)
-        for row in graded.results.rows
+        row.status == "awaiting marks" or "awaits" in row.prospect for row in graded.results.rows
     ):
         yield f"To mark     {shlex.join(['explainlab', 'mark', str(out), '--as', 'YOUR_NAME'])}"
     for path in graded.rescued:

@@ -38,6 +38,7 @@ from explainlab_staff.grading.pool import LocalPool, Pool, default_jobs
 from explainlab_staff.grading.result_store import ResultStore
 from explainlab_staff.grading.results import conclude
 from explainlab_staff.grading.similarity import Similarity
+from explainlab_staff.grading.student_report import StudentReport
 from explainlab_staff.grading.summary import ClassResults, Row, Summary
 from explainlab_staff.grading.texts import Code, text_file
 from explainlab_staff.intake.reading import read_items
@@ -133,7 +134,7 @@ class _Run:
         self._similarity.add(student.id, student.team, code, causes)
         row = Row.of(
             report,
-            would_get=whole.score if report.status == "held" else None,
+            prospect=_prospect(whole) if whole.doubts else "",
             ids=_lasting_ids(student),
             gradebook_id=student.gradebook_id,
             party=party,
@@ -237,6 +238,14 @@ class _Run:
                 "Moodle teams, for which the worksheet is needed. Send them their pages from "
                 "feedback/."
             )
+
+
+def _prospect(report: StudentReport) -> str:
+    if report.score is not None:
+        return f"would get {number(report.score)}"
+    if report.checked is not None:
+        return f"has {number(report.checked)} from the checks, and awaits marks"
+    return "has no score"
 
 
 def _lasting_ids(student: Student) -> list[str]:

@@ -24,8 +24,8 @@ class Row(BaseModel):
     marked: float | None = None
     earned: float | None = None
     penalty: float | None = None
-    would_get: float | None = None
-    """If they are held: their score, once each doubt is accepted."""
+    prospect: str = ""
+    """For staff, if there are doubts: what they would get once those are accepted."""
     late: bool = False
     hours_late: float | None = None
     days_late: int = 0

@@ -32,7 +32,9 @@ def enrol(students: list[Student], roster: Roster) -> list[Student]:
     for student in students:
         member = directory.find(student.id, *student.aliases)
         if student.has_local_id:
-            member = member if member and is_name_of(student.label, member.name) else None
+            # Only in a worksheet is the number known to be the site's own.
+            share = 0.3 if roster.is_worksheet else 0.9
+            member = member if member and is_name_of(student.label, member.name, share) else None
             member = by_name.get(student.id, member)
         owners = _team_of(student, member, groups, members) or ({member: student} if member else {})
         for owner, own in owners.items():
@@ -96,6 +98,8 @@ def with_doubts_of_owners(students: list[Student], strays: Sequence[str]) -> lis
         listed = ", ".join(names[:5]) + " and more" * (len(names) > 5)
         fact = {"same_as": anybodys[0] if len(anybodys) == 1 else "ID"} if anybodys else {}
         what = f"Work that matches nobody may be theirs: {listed}."
+        if strays:
+            what += " To give someone a loose file, grade it from a folder named by their id."
         doubts.append(Doubt(name="unmatched", what=what, fact=fact))
     if label := _group_label(students):
         what = (

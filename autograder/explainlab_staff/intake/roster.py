@@ -16,6 +16,8 @@ _OTHER_IDS += ["email", "email address", "github_username"]
 _NAMES = ["name", "full name", "student", "student name"]
 TEAMS = ["team", "team name"]
 _GROUPS = [*TEAMS, "group", "group name"]
+_NOBODY = ("", "total", "sum", "average", "mean")
+"""What people write under the ids in a row that is about the whole class."""
 HEADERS = [*ID_COLUMNS, *_OTHER_IDS, *_NAMES, *_GROUPS]
 
 
@@ -93,9 +95,9 @@ def plain_roster(table: Table) -> Roster:
             ids = tuple(plain_id(cells[column]) for column in columns)
         except ExplainlabError as error:
             raise ExplainlabError(f"{place}: {error}") from None
-        if not any(ids):
-            continue
         name = " ".join(cells[column] for column in names if column is not None).strip()
+        if not any(ids) or (not name and name_key("".join(ids)) in _NOBODY):
+            continue
         member = Member(ids, name, row, "" if section is None else cells[section], group(cells))
         other = first_with.setdefault(member.id, member)
         if name and other.name and not is_name_of(name, other.name, share=0.9):

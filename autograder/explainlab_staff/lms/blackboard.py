@@ -76,7 +76,9 @@ def _is_a_receipt(path: str) -> bool:
 def _columns(roster: Roster) -> list[Column]:
     """A maximum "up to" something is that of a column which Blackboard works out."""
     return [
-        Column(index, match[1], [match[3] or ""], takes_points=match[4] not in _NOT_POINTS)
+        Column(
+            index, match[1], [match[3] or ""], takes_points=str(match[4]).title() not in _NOT_POINTS
+        )
         for index, match in enumerate(map(_COLUMN.fullmatch, roster.table.header))
         if match and not match[2]
     ]

@@ -16,7 +16,7 @@ _FILE = re.compile(
     r"(?P<hour>\d\d?)[_:.h]?(?P<minute>\d\d)(?P<half>\s?[APap]\.?\s?[Mm]\.?)?(?:/| - )(?P<file>.*)",
     re.DOTALL,
 )
-_COLUMN = re.compile(r"(.*) Points Grade(?: *<[^<>]*?MaxPoints: *([\d.,]+)[^<>]*>)?", re.DOTALL)
+_COLUMN = re.compile(r"(?is)(.*) Points Grade(?: *<[^<>]*?MaxPoints: *([\d.,]+)[^<>]*>)?")
 
 
 def _submissions(items: list[Item], known: Known) -> Iterable[Student]:
