@@ -79,7 +79,7 @@ class Walk:
                 ("adjustments.csv", f"{who},,,-1,Why,,,"),
                 ("adjustments.csv", f"{who},,,,Illness,2027-01-17 23:59,,"),
                 ("adjustments.csv", f"{who},,,,From Canvas,,2027-01-17 {rng.choice([12, 23])}:30,"),
-                ("adjustments.csv", f"{rng.choice([who, '*'])},,,,,,,late unmatched resubmitted"),
+                ("adjustments.csv", f"{rng.choice([who, '*'])},,,,,,,late unmatched outdated"),
                 ("marks/typed.csv", f"{who},two_scores,refutes,For {who} alone,"),
                 ("marks/typed.csv", f"{who},code,,For {who} alone,{MODULE}:5"),
             ]

@@ -115,10 +115,10 @@ def test_a_score_set_for_other_work_is_held(classroom, exercise, is_regraded_bet
     classroom.file("out/adjustments.csv", "\n".join(lines))
     if is_regraded_between:
         assert classroom.grade(None)["ann"]["status"] == "graded"
-    assert classroom.grade({"ann.py": SOLVED})["ann"]["note"].startswith("resubmitted: ")
+    assert classroom.grade({"ann.py": SOLVED})["ann"]["note"].startswith("outdated: ")
     assert classroom.adjust(*lines)["ann"]["score"] == ""
     by_hand = "20" if exercise else "1"
-    assert classroom.adjust(*lines, "ann,,,,resubmitted")["ann"]["score"] == by_hand
+    assert classroom.adjust(*lines, "ann,,,,outdated")["ann"]["score"] == by_hand
     assert classroom.adjust(*lines, lines[1])["ann"]["score"] == by_hand
     assert classroom.adjust(lines[0])["ann"]["score"] == PERFECT
 
@@ -128,7 +128,7 @@ def test_a_time_given_for_other_work_is_held_whatever_becomes_of_the_course(clas
     classroom.grade({f"ann_LATE_101_9009_{MODULE}": WRONG})
     classroom.file("c.toml", POLICY.replace("00Z", "00-08:00"))
     rows = classroom.adjust("student_id,submitted_at,reason", "101,1/16/2027 12:00,From Canvas")
-    assert rows["101"]["note"].startswith("resubmitted: ")
+    assert rows["101"]["note"].startswith("outdated: ")
 
 
 def test_a_change_that_stands_twice_is_held(classroom):

@@ -79,7 +79,7 @@ def test_a_folder_with_a_ledger_keeps_its_work_marks_and_adjustments(second):
     rows = run_grade(None, out)
     held = dict.fromkeys(["103", "106"], ("held", "", ""))
     assert pick(rows, "status", "score", "two_scores") == before | held
-    assert [rows[each]["note"].partition(":")[0] for each in held] == ["resubmitted", "late"]
+    assert [rows[each]["note"].partition(":")[0] for each in held] == ["outdated", "late"]
     assert [row["student_id"] for row in read_csv(out / "changes.csv")] == ["106"]
     for student, words in {"107": "From the page.", "101": "<img", "102": "A typed line"}.items():
         assert words in (out / f"feedback/{student}.html").read_text("utf-8")

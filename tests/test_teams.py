@@ -132,6 +132,7 @@ def test_a_teams_number_may_have_lost_its_zero(classroom):
 def test_those_in_no_moodle_team_share_the_default_groups_work(classroom, cell):
     book = classroom.file("book.csv", worksheet().replace("Red_team", cell))
     files = {f"Default group_assignsubmission_file/{MODULE}": SOLVED}
+    files |= {f"Blue_13_assignsubmission_file/{MODULE}": TEMPLATE}
     rows = classroom.grade(files, gradebook=book)
     assert [row["score"] for row in rows.values()] == [PERFECT, "0", PERFECT, "0"]
 

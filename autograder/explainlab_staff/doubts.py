@@ -13,7 +13,7 @@ Acceptable = Literal[
     "late",
     "library",
     "repeated",
-    "resubmitted",
+    "outdated",
     "rubric",
     "team",
     "unmatched",

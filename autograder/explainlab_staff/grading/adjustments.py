@@ -37,7 +37,7 @@ class Adjustment(BaseModel):
     """Without a zone, these two are on the course's clock."""
     same_as: str = ""
     is_outdated: bool = False
-    """Whether it was made for other work than the student's is now."""
+    """Whether it was made for other work than the student's is now, or for other points."""
 
     @property
     def moves_a_score(self) -> bool:
@@ -49,6 +49,10 @@ class Adjustment(BaseModel):
         return self.score is not None or bool(self.file or self.submitted_at)
 
     def __str__(self) -> str:
+        return f"{self.facts}: {self.reason}"
+
+    @property
+    def facts(self) -> str:
         parts = [
             self.change is not None and f"{self.exercise or 'Total'} {self.change:+g}",
             self.score is not None and f"{self.exercise or 'Total'} set to {self.score:g}",
@@ -57,7 +61,7 @@ class Adjustment(BaseModel):
             self.submitted_at and f"Handed in at {self.submitted_at.isoformat(' ', 'minutes')}",
             self.same_as and "A partner's work counts",
         ]
-        return f"{'; '.join(part for part in parts if part)}: {self.reason}"
+        return "; ".join(part for part in parts if part)
 
 
 class Line(NamedTuple):

@@ -13,6 +13,7 @@ from explainlab_staff.intake.roster import Roster
 from explainlab_staff.intake.students import UNKNOWN, Student, Timing, id_order
 from explainlab_staff.intake.unpacking import is_readable
 from explainlab_staff.lms.exports import Export
+from explainlab_staff.lms.gradebooks import Gradebook
 from explainlab_staff.lms.site import Known
 
 _FROM_ELSEWHERE = Timing(span=UNKNOWN, unknown="It came another way than the rest, with no time.")
@@ -29,11 +30,11 @@ class ClassList:
 def class_list(
     assignment: Assignment,
     exports: Sequence[Export],
-    book: Roster | None,
+    book: Gradebook | None,
     roster: Roster | None,
     lines: Sequence[Line],
 ) -> ClassList:
-    rosters = [each for each in (book, roster) if each]
+    rosters = [each for each in (book and book.roster, roster) if each]
     known = Known.of(rosters)
     submissions = [export.submissions(known) for export in exports]
     strays = [i for e, own in zip(exports, submissions, strict=True) for i in e.strays(own)]
@@ -42,13 +43,20 @@ def class_list(
     if rosters and students and not is_anonymous:
         students = [student for student in students if not student.missing] or students
         if book:
-            students = enrol(students, book)
+            students = enrol(students, book.roster)
             students = [s if s.unlisted else replace(s, gradebook_id=s.id) for s in students]
         students = enrol(students, roster) if roster else students
     students = _with_times(one_for_each_id(students))
     students = with_partners(students, lines, bool(rosters) and not is_anonymous)
     lost = dict.fromkeys(item.path for item in strays if _may_be_work(item, assignment))
     students = with_doubts_of_owners(students, sorted(lost))
+    what = "The gradebook says that they have handed in, and no export has their work."
+    students = [
+        each.doubted("unmatched", what)
+        if each.missing and book and each.gradebook_id in book.with_work
+        else each
+        for each in students
+    ]
     students.sort(key=lambda student: (id_order(student.id), student.id))
     return ClassList(students, sorted({item.path for item in strays}), is_anonymous)
 

@@ -1,11 +1,11 @@
 """Gives each line of the adjustments to its students, and tells if it still fits their work."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from explainlab.course import Assignment
 from explainlab.errors import ExplainlabError
-from explainlab_staff.doubts import Doubt
 from explainlab_staff.grading.adjustments import EVERYONE, Adjustment, Line
 from explainlab_staff.grading.ties import Ties
 from explainlab_staff.intake.enrolment import with_work_of
@@ -60,13 +60,15 @@ def _with_partner(student: Student, partner: Student) -> Student:
         what = f"Their partner {partner.id} handed in nothing."
     elif not student.missing and student.digest != partner.digest:
         what = f"They handed in other work too. That of {partner.id} was graded."
-    return (
-        replace(joined, doubts=(*joined.doubts, Doubt(name="team", what=what))) if what else joined
-    )
+    return joined.doubted("team", what) if what else joined
 
 
 def decisions_of(
-    students: Sequence[Student], lines: Sequence[Line], ties: Ties, seen: Seen
+    assignment: Assignment,
+    students: Sequence[Student],
+    lines: Sequence[Line],
+    ties: Ties,
+    seen: Seen,
 ) -> dict[str, Decisions]:
     """By id. Each student's own adjustments come after those that hold for their whole team."""
     directory = directory_of(students)
@@ -74,8 +76,7 @@ def decisions_of(
     for line in lines:
         with on_line(line.path, line.number):
             is_for_all = line.student_id == EVERYONE
-            for student in students if is_for_all else [_find(directory, line.student_id)]:
-                own[student.id].append(line)
+            own[EVERYONE if is_for_all else _find(directory, line.student_id).id].append(line)
     takers = {
         i for i, some in own.items() if any(e.adjustment and e.adjustment.same_as for e in some)
     }
@@ -86,10 +87,11 @@ def decisions_of(
                     raise ExplainlabError(
                         f"{giver.id} has a `same_as` too. Name whoever handed in."
                     )
+    for_all = _accepted_for_all(students, own[EVERYONE], ties, seen)
     found = {
         each.id: Decisions(
-            _adjustments(each, own[each.id], ties, seen),
-            {*_accepted(each, own[each.id], ties, seen)},
+            _adjustments(assignment, each, own[each.id], ties, seen),
+            {*_accepted(each, own[each.id], ties, seen), *for_all[_whose(each)]},
         )
         for each in students
     }
@@ -104,32 +106,61 @@ def _find(directory: Directory[Student], given: str) -> Student:
 
 
 def _adjustments(
-    student: Student, lines: Iterable[Line], ties: Ties, seen: Seen
+    assignment: Assignment, student: Student, lines: Iterable[Line], ties: Ties, seen: Seen
 ) -> list[Adjustment]:
     adjustments = [line.adjustment for line in lines if line.adjustment]
-    for each in {each for each in adjustments if each.is_about_one_submission}:
-        places = [n for n, other in enumerate(adjustments) if other == each]
+    # Rewording a reason does not make a new line.
+    for facts, each in {e.facts: e for e in adjustments if e.is_about_one_submission}.items():
+        places = [n for n, other in enumerate(adjustments) if other.facts == facts]
+        tables = [""] * len(places)
         # A score can be meant for nothing handed in. A file or a time waits for the work.
         states = [s for s in seen(student) if s.items or (s.missing and each.score is not None)]
-        work = states[0].digest if states else None
-        tied = ties.of([student.id, str(each)], [""] * len(places), work)
-        for place, digest in zip(places, tied, strict=True):
-            if digest not in (None, student.digest):
-                adjustments[place] = each.model_copy(update={"is_outdated": True})
+        # The same files have another time if they are handed in again.
+        work = [_subject(s) if each.submitted_at and s.items else s.digest for s in states]
+        works = ties.of([student.id, facts], tables, work[0] if work else None)
+        most = assignment.points.get(each.exercise, 0) if each.exercise else assignment.total
+        out_of = f"{most:g}" if each.score else None
+        limits = ties.of(["out of", student.id, facts], tables, out_of)
+        for place, tied, limit in zip(places, works, limits, strict=True):
+            if tied not in (None, student.digest, _subject(student)) or limit != out_of:
+                adjustments[place] = adjustments[place].model_copy(update={"is_outdated": True})
     return adjustments
 
 
+def _acceptances(lines: Iterable[Line]) -> Iterator[tuple[str, str, list[str]]]:
+    """The name of a doubt, a reason, and a table for each line that says just that."""
+    equal = Counter((name, line.reason) for line in lines for name in line.accept)
+    return ((name, reason, [""] * count) for (name, reason), count in equal.items())
+
+
 def _accepted(student: Student, lines: Iterable[Line], ties: Ties, seen: Seen) -> Iterator[str]:
-    equal = defaultdict(list)
-    for line in lines:
-        for name in line.accept:
-            equal[name, str(line.student_id == EVERYONE), line.reason].append("")
-    for words, tables in equal.items():
+    for name, reason, tables in _acceptances(lines):
         # The other doubts are about work, so their acceptance waits for some.
-        states = [s for s in seen(student) if not s.missing or words[0] in ("team", "unmatched")]
+        states = [s for s in seen(student) if not s.missing or name in ("team", "unmatched")]
         work = _subject(states[0]) if states else None
-        if _subject(student) in ties.of(["accept", student.id, *words], tables, work):
-            yield words[0]
+        if _subject(student) in ties.of(["accept", student.id, name, reason], tables, work):
+            yield name
+
+
+def _accepted_for_all(
+    students: Sequence[Student], lines: Sequence[Line], ties: Ties, seen: Seen
+) -> dict[str, set[str]]:
+    """By `_whose`. Such a line is about the class as it was, and not about later work."""
+    states = [seen(each) for each in students if lines]
+    then = [own[0] for own in states if len(own) > 1] or students
+    found = defaultdict(set)
+    for name, reason, tables in _acceptances(lines):
+        for tied in ties.of(
+            ["accept", EVERYONE, name, reason], tables, " ".join(map(_whose, then))
+        ):
+            for each in str(tied).split():
+                found[each].add(name)
+    return found
+
+
+def _whose(student: Student) -> str:
+    """It does not rest on an id while there is work, since a roster may bring other ids."""
+    return short_digest(f"{student.id if student.missing else ''} {_subject(student)}")
 
 
 def _subject(student: Student) -> str:

@@ -10,10 +10,12 @@ from explainlab_staff.doubts import Doubt
 from explainlab_staff.grading.adjustments import Adjustment, adjusted
 from explainlab_staff.grading.lateness import Lateness
 from explainlab_staff.intake.reading import Reading
+from explainlab_staff.intake.sheets import Sheet
 from explainlab_staff.marking.marks import Marks, rubric_total
 
 Scores = Mapping[str, float | None]
 """By exercise and question, before adjustments."""
+_ITS_TIME = {"submitted_at": "YYYY-MM-DDTHH:MM"}
 
 
 def that_matter(
@@ -37,7 +39,6 @@ def of_the_reading(reading: Reading, course: Course) -> Iterator[Doubt]:
         fact = {"file": "FILE"} if reading.status == "ambiguous" else {"score": "SCORE"}
         yield Doubt(name=reading.status, what=reading.cause, parts=(*assignment.names,), fact=fact)
     yield from reading.doubts
-    yield from reading.sheet.doubts
     if reading.handout is None or reading.handout == assignment.points:
         return
     if not course.file:
@@ -46,6 +47,16 @@ def of_the_reading(reading: Reading, course: Course) -> Iterator[Doubt]:
     elif skipped := [each.name for each in assignment.asked if each.name not in reading.handout]:
         what = f"Their handout did not ask for {', '.join(skipped)}, and the course file does."
         yield Doubt(name="handout", what=what, parts=tuple(skipped))
+
+
+def of_the_sheet(sheet: Sheet, marks: Marks, answers: Mapping[str, str]) -> Iterator[Doubt]:
+    """Whoever marks an answer that was not found has looked for it."""
+    lacking = answers.keys() - sheet.answers.keys()
+    marked = {name for name in lacking if marks.deciding(name, answers[name])}
+    for each in sheet.doubts:
+        yield each.model_copy(
+            update={"parts": tuple(p for p in each.parts or () if p not in marked)}
+        )
 
 
 def of_the_checks(results: Iterable[ExerciseResult]) -> Iterator[Doubt]:
@@ -106,14 +117,21 @@ def of_the_adjustments(
     for kind, each in last.items():
         agrees = kind.startswith("score") and each.score == scores.get(each.exercise, total)
         if each.is_outdated and not agrees:
-            what = f'Other work has been handed in since "{each}". Delete that line, or accept it.'
-            yield Doubt(name="resubmitted", what=what)
+            changed = "their work or the points" if each.score else "their work"
+            what = f'Since "{each}", {changed} changed. Delete that line, or accept it.'
+            yield Doubt(name="outdated", what=what, fact=_ITS_TIME if kind == "time" else {})
+
+
+def of_the_extension(late: Lateness, without: Lateness, course: Course) -> Iterator[Doubt]:
+    if course.late.percent_per_day and late.days > without.most_days:
+        what = "Their own `due` is before the class's, and makes their work later."
+        yield Doubt(name="late", what=what)
 
 
 def of_the_time(late: Lateness, course: Course, earned: float | None) -> Iterator[Doubt]:
     # Slip days may yet take any of the days away.
     is_lost = course.late.percent(late.days - course.late.slip_days) >= 100
     if course.late.percent_per_day and late.days != late.most_days and earned != 0 and not is_lost:
-        fact = {"submitted_at": "YYYY-MM-DDTHH:MM"} if course.due else {}
+        fact = _ITS_TIME if course.due else {}
         advice = "" if course.due else " To give its time, the course file needs a `due`."
         yield Doubt(name="late", what=late.unknown + advice, fact=fact)

@@ -40,7 +40,7 @@ _DOUBTS = {
     "late": "marked late",
     "library": "not installed",
     "check": "could not use",
-    "resubmitted": "handed in since",
+    "outdated": "handed in since",
     "repeated": "times among",
     "team": "teammate|partner|work too",
     "answers": "answer",
@@ -131,12 +131,13 @@ def _guessed_options(
 
 def _ties(old: Fields) -> ties.StoredTies:
     found = {key: [("", work)] for key, work in old["first_seen"].items()}
-    # A time that was typed without an offset used to be spelt with the deadline's.
+    # A line used to be known by its reason too, and a time without an offset by the deadline's.
     for row in old["rows"]:
         for line in row["adjustments"]:
             if tie := found.get(ties.key_of([row["id"], line])):
-                as_typed = re.sub(r"(?<= \d\d:\d\d)[+-]\d\d:\d\d", "", line)
-                found[ties.key_of([row["id"], as_typed])] = tie
+                facts = line.partition(": ")[0]
+                for words in (facts, re.sub(r"(?<= \d\d:\d\d)[+-]\d\d:\d\d", "", facts)):
+                    found[ties.key_of([row["id"], words])] = tie
     return ties.StoredTies(ties=found)
 
 

@@ -11,6 +11,7 @@ from explainlab_staff.doubts import ACCEPTABLE, Doubt
 from explainlab_staff.grading.adjustments import COLUMNS, EVERYONE
 from explainlab_staff.grading.summary import Row
 from explainlab_staff.intake.roster import ID_COLUMNS
+from explainlab_staff.intake.sheets import short_digest
 from explainlab_staff.tables import csv_text
 
 _REASON = "Checked by staff"
@@ -31,6 +32,8 @@ class PasteLines:
     """The name of a doubt that holds several, how many, and the line that accepts it."""
     _columns: Sequence[str]
     _separator: str
+    _work: Mapping[str, str]
+    """By id. In a reason, it tells the line for a resubmission from the one before it."""
 
     @classmethod
     def of(cls, file: Path, rows: Sequence[Row]) -> "PasteLines":
@@ -40,7 +43,9 @@ class PasteLines:
         needed |= {"accept" for doubt in doubts if doubt.name in ACCEPTABLE}
         lacking = [name for name in COLUMNS if name in needed and name not in columns]
         new_header = csv_text([[*header, *lacking]], separator).strip() if lacking else ""
-        lines = cls(file, new_header, [], [*columns, *lacking], separator)
+        work = {row.id: row.files for row in rows}
+        work[EVERYONE] = short_digest(" ".join(work.values()))
+        lines = cls(file, new_header, [], [*columns, *lacking], separator, work)
         counts = Counter(name for row in rows for name in {doubt.name for doubt in row.doubts})
         for name, count in sorted(counts.items()):
             if name in ACCEPTABLE and count > 1:
@@ -59,10 +64,11 @@ class PasteLines:
         return found
 
     def _line(self, student_id: str, cells: Mapping[str, str]) -> str:
-        cells = {"student_id": student_id, "reason": _REASON, **cells}
-        return csv_text([[cells.get(name, "") for name in self._columns]], self._separator).rstrip(
-            "\r\n"
-        )
+        work = self._work[student_id][-6:] if "accept" in cells else ""
+        reason = f"{_REASON} (work {work})" if work else _REASON
+        cells = {"student_id": student_id, "reason": reason, **cells}
+        row = [cells.get(name, "") for name in self._columns]
+        return csv_text([row], self._separator).rstrip("\r\n")
 
 
 def _header_of(file: Path) -> tuple[Sequence[str], list[str], str]:

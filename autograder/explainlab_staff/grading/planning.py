@@ -146,7 +146,7 @@ def _plan(
     lines = read_lines(file, course) if options.adjustments or file.exists() else []
 
     def class_of(exports: Sequence[Export]) -> ClassList:
-        return class_list(assignment, exports, listed, roster, lines)
+        return class_list(assignment, exports, book, roster, lines)
 
     ledger, ties = Ledger(folder), Ties(folder)
     earlier = ledger.exports() if export else []
@@ -178,7 +178,7 @@ def _plan(
         )
     if not course.file:
         _require_the_handouts_terms(students, assignment)
-    decisions, parties = decisions_of(students, lines, ties, seen), _parties(students)
+    decisions, parties = decisions_of(assignment, students, lines, ties, seen), _parties(students)
     site = export.site if export else None
     return Plan(
         course=course,
@@ -188,7 +188,7 @@ def _plan(
         options=options,
         remembered=remembered,
         private=private,
-        kind={None: "regraded", "folder": "plain folder"}.get(site, f"{site} export"),
+        kind=_kind_of(site, students),
         strays=now.strays,
         students=students,
         parties=parties,
@@ -211,6 +211,13 @@ def _add(export: Export, ledger: Ledger, request: Request, known: Known) -> None
     ledger.add(export, known)
 
 
+def _kind_of(site: str | None, students: list[Student]) -> str:
+    if site != "folder":
+        return f"{site} export" if site else "regraded"
+    is_cloned = any(each.site == site and each.as_of for each in students)
+    return "cloned repositories" if is_cloned else "plain folder"
+
+
 def _no_submissions(path: Path | None) -> ExplainlabError:
     return ExplainlabError(
         f"{path} holds no submissions. Give a course site's export, or a folder with a folder or "
@@ -219,11 +226,21 @@ def _no_submissions(path: Path | None) -> ExplainlabError:
 
 
 def _in_view_of_the_worksheet(students: list[Student], file: Path, ties: Ties) -> Iterator[Student]:
-    """One download of it tells the time of one piece of work."""
+    """A row tells the time of one piece of work. The export may be older than it, or newer."""
     download = digest_of_path(file)
     for each in students:
-        tied = ties.of(["worksheet", download, each.id], [""], each.digest or None)
-        yield each if tied[0] in (None, each.digest) else replace(each, timing=_OLD_WORKSHEET)
+        # Without a time that can be read, only the download tells one row from the next.
+        time = each.timing.at.isoformat() if each.timing.at else ""
+        of_row, of_work = ["row", each.id, time or download], ["work", each.id, each.digest]
+        (work,), (then,) = ties.of(of_row, [""], None), ties.of(of_work, [""], None)
+        if work not in (None, each.digest) or (time and then and time < then):
+            each = replace(each, timing=_OLD_WORKSHEET)
+        elif time and then and time > then:
+            each = each.doubted("version", "The worksheet tells of a change since their export.")
+        elif each.digest:
+            ties.of(of_row, [""], each.digest)
+            ties.of(of_work, [""], time or None)
+        yield each
 
 
 def _require_the_handouts_terms(students: list[Student], assignment: Assignment) -> None:

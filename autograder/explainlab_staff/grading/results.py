@@ -62,6 +62,7 @@ def conclude(
     about_the_work = [
         *student.doubts,
         *([] if student.missing else holds.of_the_reading(reading, course)),
+        *holds.of_the_sheet(reading.sheet, marks, answers),
         *holds.of_the_checks(report.exercises),
         *holds.of_the_marks(marks, answers),
     ]
@@ -69,6 +70,7 @@ def conclude(
         *holds.that_matter(about_the_work, assignment, before, adjustments),
         *holds.of_the_adjustments(adjustments, before, course),
         *holds.of_the_time(late, course, earned),
+        *holds.of_the_extension(late, lateness(course, student.timing, typed, None), course),
     ]
     still_open = tuple({str(d): d for d in doubts if d.name not in decisions.accepted}.values())
     return StudentReport(

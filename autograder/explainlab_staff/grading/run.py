@@ -132,6 +132,7 @@ class _Run:
             self._hand_back(student, page, text)
         causes = {result.name: result.cause for result in report.exercises}
         self._similarity.add(student.id, student.team, code, causes)
+        book = plan.gradebook
         row = Row.of(
             report,
             prospect=_prospect(whole) if whole.doubts else "",
@@ -139,7 +140,8 @@ class _Run:
             gradebook_id=student.gradebook_id,
             party=party,
             section=student.section,
-            is_excused=bool(plan.gradebook and plan.gradebook.is_excused(student.gradebook_id)),
+            is_excused=bool(book and book.is_excused(student.gradebook_id)),
+            in_gradebook=book.score_of(student.gradebook_id) if book and student.missing else None,
             is_claimed=student.is_claimed,
             files=student.digest,
             code=code.digest,

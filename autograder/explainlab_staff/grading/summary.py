@@ -41,6 +41,8 @@ class Row(BaseModel):
     """The same for those who have handed in together."""
     section: str = ""
     is_excused: bool = False
+    in_gradebook: float | None = None
+    """What the gradebook already gave someone who handed in nothing."""
     is_claimed: bool = False
     files: str = ""
     code: str = ""

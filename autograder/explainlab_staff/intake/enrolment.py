@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 
@@ -19,6 +19,8 @@ from explainlab_staff.intake.students import (
 )
 
 _LARGEST_TEAM = 5
+_NO_TEAM = re.compile(r"0|tb[acd]|solo|alone|self|individual|(no|not|un)(ne|assigned|team|group)?")
+"""What rosters say of those who work alone, though a team could call itself that."""
 
 
 def enrol(students: list[Student], roster: Roster) -> list[Student]:
@@ -52,7 +54,7 @@ def enrol(students: list[Student], roster: Roster) -> list[Student]:
     for member in members:
         if member not in found:
             found[member] = _as_member(Student(member.id, missing=True), member, roster)
-    _share_within(groups.values(), found, roster)
+    _share_within(groups, found, roster)
     return [*found.values(), *unlisted]
 
 
@@ -69,7 +71,7 @@ def combined(one: Student, other: Student) -> Student:
     if one.timing == other.timing:
         return both
     what = f"They handed in as {other.id} too, at another time."
-    return replace(both, doubts=(*one.doubts, Doubt(name="version", what=what)))
+    return both.doubted("version", what)
 
 
 def with_work_of(student: Student, partner: Student) -> Student:
@@ -84,7 +86,7 @@ def with_work_of(student: Student, partner: Student) -> Student:
         doubts=partner.doubts,
         team=partner.team or partner.id,
         missing=partner.missing,
-        remarks=(f"The work that {partner.name or partner.id} handed in counts for the team.",),
+        remarks=(f"The work that was handed in as {partner.name or partner.id}'s counts.",),
     )
 
 
@@ -195,30 +197,49 @@ def _unmatched(student: Student, directory: Directory[Member]) -> Student:
 
 
 def _share_within(
-    groups: Iterable[Sequence[Member]], found: dict[Member, Student], roster: Roster
+    groups: Mapping[str, Sequence[Member]], found: dict[Member, Student], roster: Roster
 ) -> None:
     """If one member of a team has handed in, that work counts for those who have not."""
-    teams = [
-        (members, {found[m].team or found[m].id: found[m] for m in members if not found[m].missing})
-        for members in groups
-    ]
-    sizes = [len(works) for members, works in teams if works and len(members) > 1]
+    works = {}
+    for key, members in groups.items():
+        handed_in = _with_the_last_upload({m: found[m] for m in members if not found[m].missing})
+        found |= handed_in
+        works[key] = {each.team or each.id: each for each in handed_in.values()}
+    usual = median(map(len, groups.values())) if groups else 0
+    largest = max(_LARGEST_TEAM, 2 * usual)
+    teams = {k for k, some in groups.items() if len(some) <= largest and not _NO_TEAM.fullmatch(k)}
+    sizes = [len(works[key]) for key in teams if works[key] and len(groups[key]) > 1]
     # Several members of most groups hand in, as they do in lab groups.
-    work_apart = 2 * sum(size > 1 for size in sizes) > len(sizes)
-    are_large = bool(teams) and median(len(members) for members, _ in teams) > _LARGEST_TEAM
-    if work_apart and are_large and roster.table.find(TEAMS) is None:
-        return
-    for members, works in teams:
+    if 2 * sum(size > 1 for size in sizes) > len(sizes):
+        if usual > _LARGEST_TEAM and roster.table.find(TEAMS) is None:
+            return
+        teams = set()
+    for key, members in groups.items():
+        theirs = works[key].values()
+        ids = ", ".join(sorted(each.id for each in theirs))
         for member in members:
             own = found[member]
-            if own.missing and len(works) == 1 and not work_apart:
-                own = with_work_of(own, *works.values())
-            elif own.missing and works:
-                others = ", ".join(sorted(each.id for each in works.values()))
-                what = f"The work of someone in their group may count for them: {others}."
-                doubt = Doubt(name="team", what=what, fact={"same_as": "ID"})
-                own = replace(own, doubts=(*own.doubts, doubt))
-            found[member] = own if work_apart else replace(own, team=f"the team of {members[0].id}")
+            if own.missing and len(theirs) == 1 and key in teams:
+                own = with_work_of(own, *theirs)
+            elif own.missing and theirs:
+                what = f"The work of someone in their group may count for them: {ids}."
+                own = own.doubted("team", what, same_as="ID")
+            elif key in teams and len({each.digest for each in theirs}) > 1:
+                what = f"Several of their team have handed in work that differs: {ids}."
+                own = own.doubted("team", what, same_as="ID")
+            found[member] = (
+                replace(own, team=f"the team of {members[0].id}") if key in teams else own
+            )
+
+
+def _with_the_last_upload(team: dict[Member, Student]) -> dict[Member, Student]:
+    """Canvas puts a group's name on its files, and the id of a member who may change."""
+    labels = {each.label if each.site == "Canvas" else "" for each in team.values()}
+    if len(labels) != 1 or "" in labels:
+        return team
+    last, *others = sorted(team.values(), key=lambda each: -each.last_upload)
+    last = replace(last, earlier=(*last.earlier, *others))
+    return {m: last if each.id == last.id else with_work_of(each, last) for m, each in team.items()}
 
 
 def _directory(members: list[Member], students: list[Student]) -> Directory[Member]:

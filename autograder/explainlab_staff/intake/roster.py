@@ -30,6 +30,7 @@ class Member:
     section: str = ""
     group: str = ""
     timing: Timing | None = None
+    has_handed_in: bool = False
     is_draft: bool = False
 
     @property

@@ -73,11 +73,13 @@ def read_sheet(items: list[Item], assignment: Assignment) -> Sheet:
         if item.upload == chosen.upload and item is not chosen
     ]
     lacking = tuple(each.name for each in assignment.written if each.name not in answers)
+    graded = [name for name in lacking if name in assignment.points]
+    by_hand = {"exercise": graded[0] if len(graded) == 1 else "QUESTION", "score": "SCORE"}
     for item in [each for each in unread if each.path not in read and not each.is_hidden][:3]:
-        what = f"{name} does not answer every question, and {item.path} was not read."
+        what = f"No answer to {', '.join(graded)} was found, and {item.path} was not read."
         if item.size > MOST_MEGABYTES << 20:
             what += f" It is over the limit of {MOST_MEGABYTES} MB."
-        doubts.append(Doubt(name="answers", what=what, parts=lacking))
+        doubts.append(Doubt(name="answers", what=what, parts=lacking, fact=by_hand))
     folder = chosen.path.removesuffix(chosen.path.rpartition("/")[2])
     return Sheet(
         {q: Answer(text=t, pictures=dict(_pictures(t, folder, items))) for q, t in answers.items()},

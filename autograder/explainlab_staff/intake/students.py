@@ -4,12 +4,12 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Generic, TypeVar
 
 from explainlab.errors import ExplainlabError
-from explainlab_staff.doubts import Doubt
+from explainlab_staff.doubts import Acceptable, Doubt
 from explainlab_staff.intake.listing import Item
 from explainlab_staff.intake.sheets import short_digest
 
@@ -89,6 +89,13 @@ class Student:
         """Of what they handed in. It is empty if that is nothing, or is not known."""
         digests = sorted(item.sha256 for item in self.items if item.sha256)
         return short_digest(" ".join(digests)) if self.items else ""
+
+    @property
+    def last_upload(self) -> int:
+        return max((item.upload for item in self.items), default=0)
+
+    def doubted(self, name: Acceptable, what: str, **fact: str) -> "Student":
+        return replace(self, doubts=(*self.doubts, Doubt(name=name, what=what, fact=fact)))
 
 
 def plain_id(cell: str) -> str:

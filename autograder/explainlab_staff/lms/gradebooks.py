@@ -18,6 +18,7 @@ from explainlab_staff.lms.site import Column
 from explainlab_staff.lms.splicing import with_cells
 from explainlab_staff.tables import number
 
+_WAITING = re.compile(r"(?i)Needs (Grading|Marking)")
 _UNGRADED = re.compile(r"(?i)-?|(Needs (Grading|Marking)|In Progress).*")
 
 
@@ -45,6 +46,15 @@ class Gradebook:
 
     def is_excused(self, gradebook_id: str) -> bool:
         return self._cells.get(gradebook_id, "").upper() in ("EX", "EXCUSED", "EXEMPT")
+
+    def score_of(self, gradebook_id: str) -> float | None:
+        return self._amount(self._cells.get(gradebook_id, ""))
+
+    @cached_property
+    def with_work(self) -> set[str]:
+        """The ids of those who have handed something in, as far as the site says."""
+        waiting = {each for each, cell in self._cells.items() if _WAITING.match(cell)}
+        return waiting | {member.id for member in self.roster.members if member.has_handed_in}
 
     def filled(self, scores: Mapping[str, float], max_score: float, notes: list[str]) -> bytes:
         """The file with the scores in, by gradebook id. Every other cell stays as it was."""

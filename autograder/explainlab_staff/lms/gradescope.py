@@ -54,7 +54,8 @@ def _submitters(name: str, entry: dict, items: list[Item]) -> Iterator[Student]:
     timing = Timing.exactly(_created(entry))
     # A student can go back to an earlier submission. The history then shows the later ones.
     history = [_created(each) for each in entry.get(":history") or () if isinstance(each, dict)]
-    as_of = max(filter(None, [timing.at, *history]), default=None) if history else None
+    times = [timing.at, *history] if ":history" in entry else []
+    as_of = max(filter(None, times), default=None)
     people = [person for person in entry.get(":submitters") or () if isinstance(person, dict)]
     for number, person in enumerate(people or [{}]):
         ids = [str(person.get(key, "")).strip() for key in (":sid", ":email")]

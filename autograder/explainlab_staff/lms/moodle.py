@@ -78,6 +78,7 @@ def _worksheet(table: Table) -> Roster | None:
                 row - start,
                 group=group(cells),
                 timing=_timing(status, "" if modified is None else cells[modified]),
+                has_handed_in=bool(status),
                 is_draft=status.startswith("Draft"),
             )
         )

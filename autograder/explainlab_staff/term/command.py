@@ -53,7 +53,9 @@ def totals(
     for person in sorted(people, key=lambda each: id_order(each.id)):
         excused = {name for name, book in books.items() if book.is_excused(members.get(person, ""))}
         excused |= {name for name, row in person.rows.items() if row.is_excused}
-        found.append(_total(person, term, excused))
+        given = {name: row.in_gradebook for name, row in person.rows.items()}
+        given |= {name: book.score_of(members.get(person, "")) for name, book in books.items()}
+        found.append(_total(person, term, excused, given))
     header = ["student_id", "name", *term, "slip_days", "total", "max_total", "note"]
     files, notes = {out: csv_of_lines([header, *(each.cells for each in found)])}, list[str]()
     if books:
@@ -71,7 +73,10 @@ def totals(
         make_console().print(printable(line), soft_wrap=True)
 
 
-def _total(person: Person, term: Term, excused: set[str]) -> _Total:
+def _total(
+    person: Person, term: Term, excused: set[str], given: Mapping[str, float | None]
+) -> _Total:
+    """`given` is what the gradebook has for them already."""
     policy = next((each.course for each in term.values() if each.course.file), None)
     slip_days, drop_lowest = (policy.late.slip_days, policy.drop_lowest) if policy else (0, 0)
     notes = [f"Matched by name in {name}." for name in person.by_name]
@@ -83,6 +88,11 @@ def _total(person: Person, term: Term, excused: set[str]) -> _Total:
             notes.append(f"Not in the folder of {name}. Grade that with a roster that has them.")
         elif row.doubts or row.earned is None:
             notes.append(f"{name}: {' '.join(map(str, row.doubts)) or row.status + '.'}")
+        elif given.get(name) and not row.is_for_the_gradebook:
+            notes.append(
+                f"{name}: no work was graded, yet the gradebook has {given[name]:g}. "
+                "Give them a `score` in the adjustments."
+            )
         else:
             work[name] = Work(row.earned, row.days_late, out_of, course.weight, course.late)
     if len(work) + len(excused) == len(term):
