@@ -48,6 +48,7 @@ class Mistake(Variant):
     """What a student is told whose results are this mistake's on every recorded example."""
     cause: str = ""
     """For one that a contract, a crash or a check tells of: some words of that headline."""
+    severity: Literal["slip", "misconception"] | None = None
 
     @model_validator(mode="after")
     def _has_words(self) -> Self:
