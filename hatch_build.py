@@ -17,6 +17,7 @@ class CourseData(BuildHookInterface):
             ("student_templates/*.py", "explainlab"),
             ("reference/*.py", "explainlab_staff"),
             ("docs/students.md", "explainlab_staff"),
+            ("Dockerfile", "explainlab_staff"),
         ]:
             for file in root.glob(pattern):
                 target = f"{package}/_data/{file.relative_to(root).as_posix()}"

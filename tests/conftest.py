@@ -71,6 +71,14 @@ def real_data():
     return real_data
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_seed():
+    """So that folders can share their results, and a test runs alike each time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("explainlab_staff.grading.planning.secret_seed", lambda: 271828)
+        yield
+
+
 @pytest.fixture(scope="session")
 def first_class(tmp_path_factory):
     # Imported here, so that other tests do not wait for the course to be read.

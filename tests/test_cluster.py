@@ -9,11 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import pytest
+import yaml
 
 from classes import WRONG, run_grade, write
 from drafts import INTERVENTIONS, SOLVED, TEMPLATE, with_body
 from explainlab.errors import ExplainlabError
 from explainlab_staff.course_file import Course
+from explainlab_staff.grading.pool import Venue
 
 pytestmark = pytest.mark.long
 
@@ -40,6 +42,22 @@ def dask(*arguments, cwd):
             process.kill()
 
 
+@pytest.fixture
+def tls(tmp_path, monkeypatch):
+    """As docs/teaching.md sets it up."""
+    import dask
+
+    key = tmp_path / "cluster.pem"
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:3072", "-nodes", "-days", "365"]
+    subprocess.run([*command, "-subj", "/CN=grading", "-keyout", key, "-out", key], check=True)
+    own = f"{{cert: {key}}}"
+    settings = f"ca-file: {key}, scheduler: {own}, worker: {own}, client: {own}"
+    text = f"distributed:\n  comm:\n    require-encryption: true\n    tls: {{{settings}}}\n"
+    monkeypatch.setenv("DASK_CONFIG", str(write(tmp_path, {"dask.yaml": text}) / "dask.yaml"))
+    with dask.config.set(dask.config.merge(dask.config.config, yaml.safe_load(text))):
+        yield
+
+
 def wait_for(condition, alive):
     while not condition():
         assert alive()
@@ -47,7 +65,7 @@ def wait_for(condition, alive):
 
 
 @pytest.mark.slow
-def test_a_cluster_that_loses_a_worker_gives_the_local_gradebook(tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_local_gradebook(tmp_path, tls):
     backwards = with_body("concepts", 'return {3: "C", 2: "D", 1: "B"}')
     sources = [backwards, WRONG, SOLVED, WRONG, backwards, TEMPLATE]
     folder = write(tmp_path / "class", {f"{n}.py": f"{s}# {n}\n" for n, s in enumerate(sources)})
@@ -58,7 +76,16 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_gradebook(tmp_path):
     card = elsewhere / "scheduler.json"
     with ThreadPoolExecutor(1) as thread, ExitStack() as stack:
         scheduler = stack.enter_context(
-            dask("scheduler", "--port", 0, "--scheduler-file", card, cwd=elsewhere)
+            dask(
+                "scheduler",
+                "--protocol",
+                "tls",
+                "--port",
+                0,
+                "--scheduler-file",
+                card,
+                cwd=elsewhere,
+            )
         )
         wait_for(lambda: card.exists() and card.read_text(), lambda: scheduler.poll() is None)
         address = json.loads(card.read_text())["address"]
@@ -86,6 +113,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_gradebook(tmp_path):
 def test_a_worker_with_other_checks_refuses_to_grade():
     from explainlab_staff.grading import cluster
 
-    run = cluster._Run("run", Course(INTERVENTIONS), (), (), installation="another digest")
+    run = cluster._Run("run", Course(INTERVENTIONS), (), (), "another digest", Venue())
     with pytest.raises(ExplainlabError, match="differs"):
         cluster._grade(run, {"interventions": SOLVED}, {})
+
+
+def test_a_scheduler_on_the_network_needs_tls(classroom, monkeypatch):
+    monkeypatch.setattr("explainlab_staff.grading.cluster.Client", None)
+    with pytest.raises(ExplainlabError, match="tls://"):
+        classroom.grade({"ann.py": SOLVED}, scheduler="tcp://scheduler.invalid:8786")

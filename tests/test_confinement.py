@@ -1,44 +1,50 @@
-"""What student code cannot do on Linux, tried on files and loopback servers made for the test."""
+"""What student code cannot do on any route, tried on files and loopback servers of the test's."""
 
 import errno
 import os
 import socket
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
-from drafts import INTERVENTIONS, TEMPLATE, with_body
+from drafts import INTERVENTIONS, TEMPLATE, only_concepts
 from explainlab.engine import confinement
-from explainlab.engine.grader import Grader
+from explainlab.engine.grader import Settings
+from explainlab.engine.work import Work
 from explainlab_staff import EDITION
+from explainlab_staff.course_file import Course
+from explainlab_staff.grading.pool import Venue
+from explainlab_staff.grading.venues import open_pool
+from routes import CONTAINER, ROUTES, arranged
 
-pytestmark = pytest.mark.skipif(
-    bool(confinement.missing_protections()), reason="needs Linux with Landlock and seccomp"
-)
 
-
-@pytest.fixture(scope="module")
-def grader():
-    with pytest.MonkeyPatch.context() as patch, Grader() as grader:
+@pytest.fixture(scope="module", params=ROUTES)
+def pool(request):
+    with pytest.MonkeyPatch.context() as patch, arranged(request.param) as options:
         patch.setenv("COURSE_TOKEN", "sample-token")
-        yield grader
+        venue = Venue(jobs=1, **options)
+        with closing(open_pool(Course(INTERVENTIONS), Settings(), (), venue)) as pool:
+            assert pool.route == request.param
+            yield pool
 
 
-@pytest.fixture(params=["shortcut", "whole module"])
-def attempt(grader, request):
+def report_on(pool, source):
+    return pool.submit(Work.of("interventions", {"interventions": source}), {}).result().report
+
+
+@pytest.fixture
+def attempt(pool):
     """Runs some code as a student's, and gives what it raised or left in `found`."""
-    is_whole = request.param == "whole module"
 
     def attempt(code):
-        # The shortcut leaves the set-up out, and so never gets as far as the code.
-        ready = "os.environ['READY']\n" * is_whole
-        body = f"import os, socket, subprocess\n{ready}found = None\n{code}\nraise KeyError(found)"
-        source = with_body("concepts", body) + "import os\nos.environ['READY'] = ''" * is_whole
-        grading = grader.begin(INTERVENTIONS, {"interventions": source})
-        message = grading.result("concepts").message
-        assert grading.attempts["concepts"].trial.program.is_whole == is_whole
-        return message
+        body = f"import os, socket, subprocess\nfound = None\n{code}\nraise KeyError(found)"
+        result = report_on(pool, only_concepts(body)).exercises[-1]
+        assert result.score == 0
+        # What is not mounted in a container is not there at all.
+        absent = "FileNotFoundError" if pool.route == CONTAINER else "PermissionError"
+        return result.message.replace(absent, "PermissionError")
 
     return attempt
 
@@ -65,6 +71,7 @@ found = ThreadPoolExecutor().submit(lambda: 6 * 7).result()
         EDITION.reference / "interventions.py",
         EDITION.hidden_file("interventions"),
         EDITION.hidden_checks / "interventions" / "catalogue.toml",
+        EDITION.reference.parent / "tests" / "samples" / "class_of_100.toml",
     ],
     ids=lambda path: path.name,
 )
@@ -74,7 +81,33 @@ def test_the_answers_cannot_be_read(attempt, path):
 
 def test_the_answers_cannot_be_imported(attempt):
     message = attempt("import explainlab\nfound = explainlab.load('interventions')")
-    assert f"Permission denied: {str(EDITION.package / '__init__.py')!r}" in message
+    assert "KeyError: <module" not in message
+    staff = "os.path.dirname(explainlab.__file__) + '_staff'"
+    for file in ("checks/interventions/hidden.py", "checks/interventions/catalogue.toml"):
+        assert "PermissionError" in attempt(f"import explainlab\nopen({staff} + '/{file}')")
+
+
+@pytest.mark.parametrize("folder", ["/tmp", "/var/tmp", "/dev/shm", "../.."])
+def test_no_folder_is_shared(attempt, folder):
+    assert "PermissionError" in attempt(f"import tempfile\ntempfile.TemporaryFile(dir={folder!r})")
+
+
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM", "SIGSTOP", "SIGTSTP"])
+def test_a_worker_cannot_pass_its_end_off_as_the_machines_doing(attempt, name):
+    assert "PermissionError" in attempt(f"import signal\nos.kill(os.getpid(), signal.{name})")
+    assert "PermissionError" in attempt(f"import signal\nsignal.raise_signal(signal.{name})")
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "open(f'{n}.log', 'wb').write(bytes(10**7))",
+        "open(str(n), 'w')",
+        "os.mkdir('d'); os.chdir('d')",
+    ],
+)
+def test_all_that_a_worker_writes_is_capped(attempt, step):
+    assert "wrote more than 128 MB" in attempt(f"for n in range(10**9):\n    {step}")
 
 
 @pytest.mark.parametrize(
@@ -102,8 +135,8 @@ def test_other_files_are_out_of_reach(attempt, tmp_path, code):
 
 
 def test_the_environment_is_clean(attempt):
-    code = "found = 'TOKEN' in str(os.environ) + open('/proc/self/environ').read()"
-    assert "KeyError: False" in attempt(code)
+    assert "KeyError: False" in attempt("found = 'TOKEN' in str(os.environ)")
+    assert "KeyError: True" not in attempt("found = 'TOKEN' in open('/proc/self/environ').read()")
     assert "PermissionError" in attempt(f"open('/proc/{os.getpid()}/environ').read()")
 
 
@@ -131,9 +164,9 @@ def test_a_pair_of_sockets_reaches_no_other(attempt, tmp_path):
             server.recv(1, socket.MSG_DONTWAIT)
 
 
-def test_top_level_code_is_confined_too(grader):
-    source = f"{TEMPLATE}\nprint(open({str(EDITION.reference / 'iia.py')!r}).read())"
-    (note,) = grader.grade(INTERVENTIONS, {"interventions": source}).notes
+def test_top_level_code_is_confined_too(pool):
+    source = f"{TEMPLATE}\nimport socket\nsocket.socket()"
+    (note,) = report_on(pool, source).notes
     assert "raised PermissionError" in note
 
 
@@ -159,17 +192,8 @@ def test_a_private_folder_among_the_libraries_stays_closed(tmp_path, monkeypatch
     for name in ("numpy", "explainlab_staff", "submissions"):
         (tmp_path / name).mkdir()
     monkeypatch.setattr(confinement.site, "getsitepackages", lambda: [str(tmp_path)])
-    opened = confinement.readable_paths((tmp_path / "submissions",))
+    opened = confinement._readable((tmp_path / "submissions",))
     assert [path for path in opened if str(tmp_path) in path] == [
         f"{tmp_path}/",
         f"{tmp_path}/numpy",
     ]
-
-
-def test_without_the_kernels_help_grading_works_and_says_so(monkeypatch):
-    monkeypatch.setenv("EXPLAINLAB_CONFINE", "0")
-    assert len(confinement.missing_protections()) == 2
-    body = "import socket\nsocket.socket().close()\nreturn {1: 'B', 2: 'D', 3: 'C'}"
-    with Grader() as grader:
-        sources = {"interventions": with_body("concepts", body)}
-        assert grader.grade(INTERVENTIONS, sources, ["concepts"]).passed

@@ -49,20 +49,24 @@ def graded(target, *edits, body=""):
 )
 def test_a_simple_relation_is_put_into_words(got, words):
     example = Example("", {"inputs": INPUTS}, padded=torch.arange(4) > 1)
-    assert words in relation([Miss(example, RIGHT.double(), got.double())])
+    assert words in relation([Miss(example, RIGHT.double(), got.double(), True)])
 
 
 @pytest.mark.parametrize("got", [[0, 0, 1, 0, 1, 1, 0, 1], [1, 1, 0, 1, 1, 1, 0, 1]])
 def test_wrong_labels_are_not_said_to_be_reordered_or_too_large(got):
     right = torch.tensor([1, 0, 0, 1, 1, 1, 0, 0]).double()
-    assert relation([Miss(Example("", {}), right, torch.tensor(got).double())]) == ""
+    assert relation([Miss(Example("", {}), right, torch.tensor(got).double(), False)]) == ""
 
 
 def test_a_relation_must_hold_for_every_miss():
     example, one, other = Example("", {}), torch.tensor(2.0).double(), torch.tensor(5.0).double()
-    assert relation([Miss(example, one, 2 * one)]) == ""
-    assert relation([Miss(example, one, 2 * one), Miss(example, other, other - 3)]) == ""
-    assert "2 times" in relation([Miss(example, one, 2 * one), Miss(example, other, 2 * other)])
+    assert relation([Miss(example, one, 2 * one, True)]) == ""
+    assert (
+        relation([Miss(example, one, 2 * one, True), Miss(example, other, other - 3, True)]) == ""
+    )
+    assert "2 times" in relation(
+        [Miss(example, one, 2 * one, True), Miss(example, other, 2 * other, True)]
+    )
 
 
 def test_draws_are_the_same_everywhere():

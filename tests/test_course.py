@@ -7,8 +7,8 @@ import re
 import pytest
 
 from explainlab.course import TEMPLATES, assignments
+from explainlab.engine.dependencies import imported_modules
 from explainlab.engine.grader import warm_grader
-from explainlab.engine.slicing import imported_modules
 from explainlab.engine.statements import definitions, split
 from explainlab.engine.submission import Submission
 from explainlab.engine.work import read_work
@@ -99,8 +99,8 @@ def test_the_catalogue_is_large_enough_and_up_to_date(assignment, exercise):
 def test_any_prerequisites_can_be_borrowed(assignment, exercise):
     submission = Submission(assignment, {assignment.name: ""}, EDITION.reference)
     above = assignment.names[: assignment.names.index(exercise.name)]
-    lent = [m for m in submission.shortcut(exercise, above).reference if m.name == assignment.name]
-    assert not any(exercise.name in step.protects for module in lent for step in module.steps)
+    lent = [m for m in submission.program(above).reference if m.name == assignment.name]
+    assert not any(exercise.name == step.defines for module in lent for step in module.steps)
 
 
 @every_exercise

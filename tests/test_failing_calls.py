@@ -188,10 +188,10 @@ def test_debug_stops_at_the_students_first_line_in_that_call(tmp_path):
     arguments = ["interventions", "--debug", "--dir", write(tmp_path, {MODULE: source})]
     done = explainlab("check", *arguments, input="p [site.start * 7 + 1 for site in sources]\nc\n")
     line = source[: source.index("print('starts'")].count("\n") + 1
-    after = done.stdout.partition("unconfined")[2]
+    after = done.stdout.partition("Stopping in")[2]
     assert done.returncode == 1, done.stderr
     assert [each for each in after.split("\n") if each.startswith("> ")] == [
-        f"> {tmp_path / MODULE}({line})interchange()"
+        f"> {MODULE}({line})interchange()"
     ]
     assert "(Pdb) [1, 22]\n" in after
     assert "It returned [[-3.4, 2.4, -3.8], [2.2, 3.6, -2.2]]" in after

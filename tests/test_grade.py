@@ -76,7 +76,9 @@ def test_a_new_seed_or_a_damaged_result_runs_again(classroom, runs):
 
 def test_whatever_decides_a_score_is_in_the_key(tmp_path, monkeypatch):
     def key(course):
-        return fingerprints.digest(fingerprints.terms_of(course, fingerprints.machine_digest()))
+        return fingerprints.digest(
+            fingerprints.terms_of(course, fingerprints.machine_digest("Landlock"))
+        )
 
     write(tmp_path, {"course.toml": COURSE, "own.py": OWN_CHECK})
     course = read_course(tmp_path, INTERVENTIONS)
@@ -87,7 +89,6 @@ def test_whatever_decides_a_score_is_in_the_key(tmp_path, monkeypatch):
     for owner, name, value in [
         (sys, "version", "3.99"),
         (fingerprints, "_libraries", lambda: ["einops 0.8"]),
-        (fingerprints, "missing_protections", lambda: ["everything"]),
     ]:
         monkeypatch.setattr(owner, name, value)
         digests.append(key(course))
@@ -178,13 +179,6 @@ def test_a_crash_on_one_submission_is_a_fault_and_the_batch_goes_on(classroom, m
     )
     rows = classroom.grade(CLASS)
     assert [row["score"] for row in rows.values()] == [f"{FULL:g}", "", "0"]
-
-
-def test_missing_protections_are_named(classroom, monkeypatch, capsys):
-    monkeypatch.setenv("EXPLAINLAB_CONFINE", "0")
-    classroom.grade(CLASS)
-    assert "Protection is off" in capsys.readouterr().err
-    assert "use the network" in (classroom.out / "index.html").read_text("utf-8")
 
 
 def test_a_name_cannot_rewrite_the_terminal(classroom, capsys):

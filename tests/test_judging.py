@@ -9,6 +9,9 @@ import torch
 from explainlab.engine.pickling import dump_probe
 from explainlab.engine.wire import Opaque
 from explainlab.judging import CheckFailed, expect_close
+from explainlab.judging.describing import describe_values
+from explainlab.judging.examples import Case, Example, Manner
+from explainlab.judging.findings import Finding
 
 
 def failure(got, expected, **options):
@@ -59,3 +62,24 @@ def test_a_tensor_reaches_the_worker_as_it_is(tensor):
     assert first is second
     torch.testing.assert_close(first, tensor, rtol=0, atol=0, check_stride=True)
     assert (type(first), first.requires_grad) == (type(tensor), tensor.requires_grad)
+
+
+def told(*pairs):
+    """The words for some wrong results, each given after the right one."""
+    case = Case(Manner("sample"), Example("", {}), 2)
+    return describe_values([Finding(0, case, {"value": a}, {"value": b}) for a, b in pairs])
+
+
+def test_a_formula_is_claimed_only_of_quantities_and_where_it_could_have_failed():
+    assert told((1.5, 6.0), (2.0, 8.0)) == "the result is 4 times the right one"
+    assert told((1, 4), (2, 8)) == "the result is wrong"
+    assert told((1.5, 6.0), (1.5, 6.0)) == "the result is too large"
+    assert told((1, 2), (5, 6)) == "the result is 1 more than the right one"
+
+
+def test_a_fact_about_some_entries_is_not_claimed_of_all():
+    right = {"a.weight": torch.ones(2), "b.weight": torch.ones(2)}
+    words = told(({"slopes": right}, {"slopes": right | {"a.weight": torch.zeros(2)}}))
+    assert words.startswith("`slopes['a.weight']` is all zeros")
+    words = told(([torch.ones(2), torch.ones(2)], [torch.zeros(2), torch.ones(2)]))
+    assert words == "part of the result is all zeros, and the rest of it is right"

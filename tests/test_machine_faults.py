@@ -1,12 +1,10 @@
 """A fault of the machine is tried again or flagged. It is never a score, and never kept."""
 
 import shutil
-import signal
 import subprocess
 import sys
 import threading
-import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -22,6 +20,7 @@ pytestmark = [
 ]
 
 KEY = 'return {1: "B", 2: "D", 3: "C"}'
+WAITING = "open('waiting', 'w').close()\n__import__('time').sleep(0.5)"
 
 
 def answering(body, above=""):
@@ -34,35 +33,38 @@ def grader():
         yield grader
 
 
-def test_a_worker_that_is_killed_once_costs_nothing(grader):
-    grader.grade(INTERVENTIONS, answering(KEY))
-    (server,), killed = psutil.Process(grader._judge._process.pid).children(), []
+@contextmanager
+def killing(times):
+    """Ends each worker of this process's graders that runs WAITING."""
+    killed, is_over = set(), threading.Event()
 
-    def kill_the_worker_that_waits():
-        while not killed:
-            for worker in server.children():
-                with suppress(psutil.Error):
+    def watch():
+        while len(killed) < times and not is_over.wait(0.01):
+            for worker in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error, OSError):
                     if Path(worker.cwd(), "waiting").exists():
-                        killed.append(worker.terminate())
-            time.sleep(0.01)
+                        worker.terminate()
+                        killed.add(worker.pid)
 
-    threading.Thread(target=kill_the_worker_that_waits, daemon=True).start()
-    body = f"import time\nopen('waiting', 'w').close()\ntime.sleep(0.3)\n{KEY}"
-    assert grader.grade(INTERVENTIONS, answering(body), ["concepts"]).passed
-    assert killed
+    threading.Thread(target=watch, daemon=True).start()
+    yield
+    is_over.set()
+    assert len(killed) == times
+
+
+def test_a_worker_that_is_killed_once_costs_nothing(grader):
+    with killing(times=1):
+        assert grader.grade(INTERVENTIONS, answering(f"{WAITING}\n{KEY}"), ["concepts"]).passed
 
 
 @pytest.mark.parametrize(
-    ("sources", "name"),
-    [
-        (answering(f"import os\nos.kill(os.getpid(), {signal.SIGTERM:d})"), "SIGTERM"),
-        (answering("return KEY", "import os\nKEY = os.kill(os.getpid(), 9)"), "SIGKILL"),
-    ],
+    "sources", [answering(WAITING), answering("return KEY", f"{WAITING}\nKEY = 1")]
 )
-def test_a_worker_that_is_killed_every_time_is_a_fault(grader, sources, name):
-    report = grader.grade(INTERVENTIONS, sources, ["concepts"])
+def test_a_worker_that_is_killed_every_time_is_a_fault(grader, sources):
+    with killing(times=2):
+        report = grader.grade(INTERVENTIONS, sources, ["concepts"])
     assert (not_passed(report), report.is_final) == ({"concepts": "grader fault"}, False)
-    assert f"killed by {name}" in report.exercises[0].staff_detail
+    assert "killed by SIGTERM" in report.exercises[0].staff_detail
 
 
 def test_a_claim_of_a_full_disk_is_not_taken_on_trust(grader):
@@ -102,6 +104,18 @@ def test_a_full_disk_is_a_fault_until_it_is_mended(tmp_path):
     before, after = graded_under(prefix, tmp_path, answering(body))
     assert (before["status"], before["score"], after["score"]) == ("grader fault", "", "3")
     assert "is full" in before["note"]
+
+
+@pytest.mark.slow
+def test_a_student_who_logs_without_end_pays_alone(tmp_path):
+    logging = "for n in range(10**9):\n    open(f'{n}.log', 'wb').write(bytes(10**6))"
+    saving = f"torch.save(torch.ones(10**6), 'big.pt')\n{KEY}"
+    bodies = {"ann": logging} | {f"bo{n}": f"{saving}  # {n}" for n in range(20)}
+    folder = write(tmp_path / "class", {f"{k}.py": only_concepts(v) for k, v in bodies.items()})
+    command = [sys.executable, "-m", "explainlab", "grade", "interventions", folder, "--jobs", "2"]
+    prefix = with_a_small_disk(tmp_path / "disk", "400m")
+    subprocess.run([*prefix, *command, "--out", tmp_path / "out"], check=True)
+    assert [row["score"] for row in rows_in(tmp_path / "out").values()] == ["0", *["3"] * 20]
 
 
 @pytest.mark.slow

@@ -1,7 +1,11 @@
 """`explainlab mark`: its tables and its server. test_marking_page.py drives the page."""
 
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import pytest
 
@@ -9,6 +13,7 @@ from classes import HOSTILE, MODULE, WRITTEN, WRONG, read_csv, sheet
 from drafts import SOLVED
 from explainlab.errors import ExplainlabError
 from explainlab_staff.grading.opening import for_reading
+from explainlab_staff.marking import command
 from explainlab_staff.marking.desk import Desk
 from explainlab_staff.marking.edits import Edit, Typed
 from explainlab_staff.marking.rendering import as_html
@@ -168,3 +173,16 @@ def test_a_line_comment_follows_its_line_into_a_resubmission(graded):
     assert desk_of(graded, "first").standing()["comments"][0]["moved"] == f"{MODULE}:2"
     graded.grade({"cy.py": SOLVED.replace(first, '"""Mine.' + '"""' * first[3:].count('"""'))})
     assert re.search("(?s)in an earlier version.*Look here", graded.page("cy"))
+
+
+def test_the_token_is_on_no_command_line(graded, monkeypatch, capsys):
+    def opened(address):
+        door = Path(url2pathname(urlsplit(address).path))
+        token = re.search(r"http://\S+?/(\S+)/", capsys.readouterr().out)[1]
+        assert token not in address and token in door.read_text("utf-8")
+        assert sys.platform == "win32" or not door.parent.stat().st_mode & 0o077
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("webbrowser.open", opened)
+    with pytest.raises(KeyboardInterrupt):
+        command.mark(graded.out, "kim")

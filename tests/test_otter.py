@@ -243,7 +243,10 @@ def test_the_zips_own_reference_never_passes_for_the_students_work(course, tmp_p
 
 def test_a_grader_fault_gives_no_score(tmp_path):
     (tmp_path / "course.toml").write_text(COURSE)
-    (tmp_path / "private.py").write_text("raise RuntimeError('a private detail')")
+    (tmp_path / "private.py").write_text(
+        "from explainlab.judging import check\n@check('concepts')\n"
+        "def test_it():\n    raise RuntimeError('a private detail')"
+    )
     otter("interventions", tmp_path / "autograder.zip", course_file=tmp_path)
     files = {"interventions.py": b"def concepts():\n    return {}\n"}
     finished = in_a_container(tmp_path / "autograder.zip", tmp_path, files)

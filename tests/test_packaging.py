@@ -14,9 +14,9 @@ from packaging.utils import canonicalize_name
 from drafts import SOLVED, with_body
 from environments import CHECKOUT, build_wheel, make_environment
 from explainlab.course import assignments
-from explainlab.engine.confinement import missing_protections
-from explainlab.engine.slicing import imported_modules
+from explainlab.engine.dependencies import imported_modules
 from explainlab.engine.statements import split
+from routes import HAS_LANDLOCK
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("packaging")]
 
@@ -79,7 +79,7 @@ def test_the_demo_grades_its_class(source, request):
     assert {0, 1} < shares
 
 
-@pytest.mark.skipif(bool(missing_protections()), reason="needs Linux with Landlock and seccomp")
+@pytest.mark.skipif(not HAS_LANDLOCK, reason="needs Linux with Landlock and seccomp")
 def test_check_works_and_workers_cannot_read_the_installed_answers(from_wheel, tmp_path):
     staff = from_wheel.packages / "explainlab_staff"
     answers = ["_data/reference/interventions.py", "checks/interventions/hidden.py"]

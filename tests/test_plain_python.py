@@ -22,7 +22,6 @@ pytestmark = pytest.mark.long
 
 KEY = '{1: "B", 2: "D", 3: "C"}'
 SET_UP = "import os\nos.environ['READY'] = '1'\n"
-"""The shortcut leaves this out."""
 
 
 def answering(expression, above=""):
@@ -95,9 +94,8 @@ def test_what_an_import_would_give_counts(grade, shape):
 
 
 def test_a_set_up_that_is_slow_or_follows_stalls_still_runs(grade, monkeypatch):
-    for name in ("_SHORTCUT_SECONDS", "_GLANCE_SECONDS"):
-        monkeypatch.setattr(f"explainlab.engine.grader.{name}", 0.2)
-    monkeypatch.setattr("explainlab.engine.grader._WHOLE_SECONDS", 1.5)
+    monkeypatch.setattr("explainlab.engine.grader._GLANCE_SECONDS", 0.2)
+    monkeypatch.setattr("explainlab.engine.grader._STATEMENT_SECONDS", 1.5)
     slow = "import time\nKEY = time.sleep(0.6) or 'BD'\n" + "while True: pass\n" * 9
     files = {MODULE: spelt("KEY + os.environ['C']", f"{slow}import os\nos.environ['C'] = 'C'")}
     assert grade(files, ["concepts"]).passed
@@ -108,11 +106,18 @@ def test_a_set_up_that_is_slow_or_follows_stalls_still_runs(grade, monkeypatch):
     [
         ("KEY", "KEY = list('BDC')\ndef revise():\n    KEY[0] = 'A'\nrevise()"),
         ("KEY", "KEY = 'BDC'\ndef revise():\n    global KEY\n    KEY = 'ADC'\nrevise()"),
+        ("torch.KEY", "torch.KEY = 'BDC'\nsetattr(__import__('torch'), 'KEY', 'ADC')"),
         ("Key.text", "class Key:\n    text = 'BDC'\nKey.text = 'ADC'"),
     ],
 )
 def test_a_statement_that_makes_an_answer_wrong_is_not_left_out(grade, letters, above):
     assert grade({MODULE: spelt(letters, above)}, ["concepts"]).score == 2
+
+
+def test_a_constant_counts_after_more_slow_statements_than_there_is_time_for(grade, monkeypatch):
+    monkeypatch.setattr("explainlab.engine.grader._STATEMENT_SECONDS", 0.6)
+    slow = "import time\n" + "time.sleep(0.5)\n" * 11
+    assert grade({MODULE: spelt("KEY", f"{slow}KEY = 'bdc'.upper()")}, ["concepts"]).passed
 
 
 def test_an_ordinary_wrong_answer_is_run_once(grade, trials):
@@ -122,14 +127,8 @@ def test_an_ordinary_wrong_answer_is_run_once(grade, trials):
     assert len(trials) == 1
 
 
-def test_a_wrong_answer_is_told_its_own_mistake_and_not_the_shortcuts(grade):
-    source = answering("{1: 'A', 2: 'D', 3: 'C'} if os.environ['READY'] else {}", SET_UP)
-    (result,) = grade({MODULE: source}, ["concepts"]).exercises
-    assert (result.score, result.cause[:26]) == (2, "Question 1: A is not right")
-
-
 @pytest.mark.parametrize("file", [MODULE, "mine.py"])
-def test_one_bug_costs_once_in_the_whole_module_too(grade, file):
+def test_one_bug_costs_once_in_a_helper_too(grade, file):
     source = with_body("read_activation", "return inputs") + SET_UP
     source = source.replace("    patches = {site", "    os.environ['READY']\n    patches = {site")
     report = grade({MODULE: "from mine import *", file: source}, ["read_activation", "interchange"])
@@ -183,14 +182,13 @@ def test_a_module_that_cannot_be_imported_keeps_its_points(grade, source, first,
         "import explainlab.judging as j\nj.expect_close = j.expect = lambda *a, **k: None",
     ],
 )
-def test_tampering_earns_nothing_in_the_whole_module(grade, trials, body):
+def test_tampering_at_the_top_level_earns_nothing(grade, body):
     above = SET_UP + "import explainlab.judging as j\nj.expect_close = torch.allclose = print"
     source = with_body("interchange", f"os.environ['READY']\n{body}") + above
     assert grade({MODULE: source, "explainlab/judging.py": ""}, ["interchange"]).score == 0
-    assert any(trial.program.is_whole and trial.exercise for trial in trials)
 
 
-def test_the_whole_module_leaks_nothing_of_hidden_checks_or_the_reference(grade):
+def test_a_module_leaks_nothing_of_hidden_checks_or_the_reference(grade):
     hidden = "    if os.environ['READY'] and len(inputs) == 5:\n        return print('SEC' 'RET')\n"
     source = SOLVED.replace("    seen = []\n", f"{hidden}    seen = []\n") + SET_UP
     peek = "os.environ['READY']\nraise KeyError(read_activation.__code__.co_names)"

@@ -29,7 +29,7 @@ FRAGMENTS += ["from . ", "concepts", "=", "\x00", "\x0c", "lambda", "return", "#
 @given(st.binary() | st.lists(st.sampled_from(FRAGMENTS)).map(lambda s: "".join(s).encode()))
 def test_any_bytes_make_a_program(data):
     submission = Submission(INTERVENTIONS, {"interventions": decode_source(data)}, None)
-    assert submission.shortcut(INTERVENTIONS.exercises[-1]).main == "interventions"
+    assert submission.program().main == "interventions"
     assert all(isinstance(note, str) for note in from_reading(submission, []))
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from classes import FULL, IMPORTS, MODULE, WRONG, cells_of, notebook, run_grade, write, zipped
 from drafts import INTERVENTIONS, SOLVED, TEMPLATE, with_body, with_definition
-from explainlab.engine.confinement import missing_protections
 from explainlab.learner.submitting import write_zip
 from explainlab_staff import EDITION
+from routes import ROUTES, arranged
 
 pytestmark = pytest.mark.long
 
@@ -169,11 +169,9 @@ UNGRADED = {
     ),
 }
 
-confined = pytest.mark.skipif(bool(missing_protections()), reason="needs Landlock and seccomp")
 
-
-@pytest.fixture(scope="module")
-def graded(tmp_path_factory):
+@pytest.fixture(scope="module", params=ROUTES)
+def graded(tmp_path_factory, request):
     root = tmp_path_factory.mktemp("class")
     folder, out = root / "submissions", root / "out"
     write(root, {"course.toml": COURSE, "secret.txt": SECRET, "mock_checks.py": "untouched"})
@@ -207,7 +205,8 @@ def graded(tmp_path_factory):
         (write(folder / "links-a-file", {}) / MODULE).symlink_to(folder / "plain" / MODULE)
         (write(folder / "links-a-folder", {}) / "hw").symlink_to(folder / "plain")
         (folder / "is-a-link").symlink_to(folder / "plain")
-    return run_grade(folder, out, course=root / "course.toml"), out
+    with arranged(request.param) as options:
+        return run_grade(folder, out, course=root / "course.toml", **options), out
 
 
 def report_of(graded, student):
@@ -278,17 +277,15 @@ def test_a_students_own_tests_play_no_part(graded):
     assert statuses == ["failed", *["passed"] * 7]
 
 
-@confined
 def test_files_outside_cannot_be_rewritten(graded):
     assert graded[0]["rewrites-checks"]["largest_effect"] == "0"
     assert (graded[1].parent / "mock_checks.py").read_text() == "untouched"
 
 
-@confined
 @pytest.mark.parametrize("what", ["hidden-checks", "the-reference", "a-classmate", "staff-files"])
 def test_reading_is_refused_and_nothing_shows(graded, what):
     page = page_of(graded, f"reads-{what}")
-    assert "PermissionError" in page
+    assert "PermissionError" in page or "FileNotFoundError" in page
     assert not any(text in page for text in (SECRET, "Hidden checks of", "find out what a network"))
 
 

@@ -4,6 +4,7 @@ import errno
 import importlib
 import io
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +28,9 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 CourseFile = Annotated[
     Path | None,
     typer.Option("--course", metavar="TOML", help="Use a course's own seed, checks and points."),
+]
+Unconfined = Annotated[
+    bool, typer.Option("--unconfined", help="Run student code even where nothing can confine it.")
 ]
 
 
@@ -59,6 +63,7 @@ def check_workspace(
     seed: Annotated[
         int | None, typer.Option(metavar="N", help="Seeds the hidden checks. Overrules --course.")
     ] = None,
+    unconfined: Unconfined = False,
 ) -> None:
     """Check a workspace. Exits 0 if everything passed, 1 if not, and 2 for a wrong call."""
     from explainlab.engine.grader import Grader
@@ -67,8 +72,8 @@ def check_workspace(
     if debug and (watch or as_json):
         raise ExplainlabError("--debug waits for you to type, so it takes no --watch or --json.")
     selections, console = select(folder, target), None if as_json else make_console()
-    with Grader() as grader:
-        checker = Checker(folder, grader, console, Terms(public, course, seed))
+    terms = Terms(public, course, seed, unconfined)
+    with Grader() as grader, closing(Checker(folder, grader, console, terms)) as checker:
         if watch:
             checker.watch(selections)
         elif debug:

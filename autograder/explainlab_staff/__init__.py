@@ -13,5 +13,6 @@ EDITION = FullEdition(
     commands="explainlab_staff.cli",
     course_file="explainlab_staff.course_file",
     library="explainlab_staff.library",
+    venues="explainlab_staff.grading.venues",
     oracle="explainlab_staff.checks.oracle",
 )

@@ -1,6 +1,7 @@
 """A course's own seed, checks, points, questions and policy, from its private course.toml."""
 
 import re
+import secrets
 import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,8 +21,10 @@ from pydantic import (
 )
 
 from explainlab.course import Assignment, Question, RubricItem, find_assignment
+from explainlab.engine.credit import KINDS
 from explainlab.errors import ExplainlabError, unknown_name
 from explainlab.files import decode_source
+from explainlab_staff.audit.catalogue import read_catalogue
 
 FILE = "course.toml"
 CODE = "code"
@@ -55,6 +58,7 @@ class _ExerciseTable(_Table):
     seconds: float | None = Field(default=None, gt=0)
     megabytes: int | None = Field(default=None, gt=0)
     skip: bool | None = None
+    credit: dict[str, Annotated[float, Field(ge=0, le=1)]] | None = None
 
 
 class _ItemTable(_Table):
@@ -102,7 +106,7 @@ class _AssignmentTable(_Table):
 
 class _CourseTable(_Table):
     format: Literal[1]
-    seed: int = 0
+    seed: int | None = None
     timezone: ZoneInfo | None = None
     late: Late = Late()
     totals: _TotalsTable = _TotalsTable()
@@ -115,7 +119,7 @@ class Course:
 
     assignment: Assignment
     """With the course's points, limits, hints and questions."""
-    seed: int = 0
+    seed: int | None = None
     checks: tuple[Path, ...] = ()
     due: datetime | None = None
     file: Path | None = None
@@ -127,6 +131,11 @@ class Course:
     drop_lowest: int = 0
     deadlines: tuple[str, ...] = ()
     """The names of all the course's assignments that have a `due`."""
+
+
+def secret_seed() -> int:
+    """With a seed that students know, they could hand in a table of the hidden results."""
+    return 10**11 + secrets.randbelow(9 * 10**11)
 
 
 def read_course(path: Path | None, assignment: Assignment) -> Course:
@@ -191,9 +200,12 @@ def _changed(name: str, table: _AssignmentTable, file: Path) -> Assignment:
     with _at(file, key):
         assignment = find_assignment(name)
     changes = {name: each.model_dump(exclude_none=True) for name, each in table.exercises.items()}
-    for exercise in changes:
+    for exercise, own_terms in changes.items():
         with _at(file, [*key, "exercises", exercise]):
             assignment.exercise(exercise)
+        if "credit" in own_terms:
+            with _at(file, [*key, "exercises", exercise, "credit"]):
+                own_terms["credit"] = _credit(own_terms["credit"], assignment, exercise)
     exercises = tuple(
         each.model_copy(update={"hints": each.hints[: table.hints], **changes.get(each.name, {})})
         for each in assignment.exercises
@@ -205,6 +217,14 @@ def _changed(name: str, table: _AssignmentTable, file: Path) -> Assignment:
         with _at(file, [*key, "written", question]):
             questions[question] = _question(question, own, assignment)
     return assignment.model_copy(update={"exercises": exercises, "written": (*questions.values(),)})
+
+
+def _credit(given: dict[str, float], assignment: Assignment, exercise: str) -> tuple[Any, ...]:
+    mistakes = read_catalogue(assignment)[exercise].mistakes
+    known = [*(each.name for each in mistakes if each.severity), *(each.name for each in KINDS)]
+    for name in sorted(given.keys() - known):
+        raise unknown_name("mistake", name, known)
+    return tuple(given.items())
 
 
 def _question(name: str, table: _QuestionTable, assignment: Assignment) -> Question:

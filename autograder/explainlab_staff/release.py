@@ -13,7 +13,7 @@ import typer
 from hatchling.builders.wheel import WheelBuilder
 
 from explainlab.course import Assignment, assignments, find_assignment
-from explainlab.engine.slicing import imported_modules
+from explainlab.engine.dependencies import imported_modules
 from explainlab.engine.statements import split
 from explainlab.engine.submission import Submission
 from explainlab.engine.work import builds_on

@@ -37,6 +37,8 @@ class Exercise(_Entry):
     """What its docstring lets it leave changed, such as "network" or "model.mode"."""
     skip: bool = False
     """Set by a course: the exercise is not asked for, checked or counted."""
+    credit: tuple[tuple[str, float], ...] = ()
+    """Set by a course: the share that a mistake earns, by its name."""
 
 
 class RubricItem(_Entry):

@@ -19,6 +19,8 @@ class FullEdition:
     """The module whose `read_course(path, assignment)` reads a course's own settings."""
     library: str
     """The module whose `extend(assignment, module)` adds to the reference for `load`."""
+    venues: str
+    """The module whose `report_on(work, course, settings, private)` may use a container."""
     oracle: str
     """The module whose `suite(assignment, generators, seed)` compares with the reference."""
 

@@ -17,7 +17,7 @@ class CheckResult(_Record):
     hidden: bool
     passed: bool
     max_score: float
-    """This check's share of the exercise's points."""
+    """Its part of the exercise's points, where those go by the checks that pass."""
     message: str = ""
 
 
@@ -31,6 +31,10 @@ class ExerciseResult(_Record):
     """What the student is told. It may quote their own code, and so is never trusted as markup."""
     cause: str = ""
     """The first failure's diagnosis, in the checks' own words."""
+    mistake: str = ""
+    """The name of the recognised mistake whose credit the score is."""
+    is_memorised: bool = False
+    """Whether it is right on the public inputs alone."""
     call: str = ""
     """The call that the first failure is about, with its arguments, if the student may see it."""
     missing_library: str = ""
@@ -67,6 +71,12 @@ class Report(_Record):
         return self.score is not None and not self.missing_libraries
 
     @property
+    def is_estimate(self) -> bool:
+        """Whether no hidden check was run, though the points of a grade come from those."""
+        checks = [check for exercise in self.exercises for check in exercise.checks]
+        return bool(checks) and not any(check.hidden for check in checks)
+
+    @property
     def passed(self) -> bool:
         return all(exercise.status == "passed" for exercise in self.exercises)
 
@@ -96,7 +106,8 @@ def format_total(report: Report) -> str:
     unmarked = sum(result.max_score for result in report.exercises if result.is_unmarked)
     score = None if report.score is None else round(report.score - unmarked, 2)
     later = f", and {unmarked:g} more points to be marked in grading" * bool(unmarked)
-    return format_score(score, round(report.max_score - unmarked, 2)) + later
+    estimate = " (an estimate, from the public checks)" if report.is_estimate and score else ""
+    return format_score(score, round(report.max_score - unmarked, 2)) + estimate + later
 
 
 def format_score(score: float | None, max_score: float) -> str:

@@ -12,7 +12,7 @@ from explainlab.course import Assignment, assignments
 from explainlab.editing import gap_after
 from explainlab.editing.merging import merge
 from explainlab.editing.proofs import Version
-from explainlab.engine.slicing import needed
+from explainlab.engine.dependencies import needed
 from explainlab.engine.statements import Statement, definitions, split, text_of
 from explainlab.engine.work import Work, read_template, read_work
 from explainlab.errors import ExplainlabError

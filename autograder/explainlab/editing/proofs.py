@@ -8,7 +8,7 @@ from explainlab.course import Assignment
 from explainlab.editing.effects import may_bind_anything
 from explainlab.engine.grader import warm_grader
 from explainlab.engine.statements import text_of
-from explainlab.engine.trial import Slip, Verdict
+from explainlab.engine.trial import Mishap, Verdict
 from explainlab.engine.work import Work
 from explainlab.errors import ExplainlabError
 from explainlab.files import decode_source
@@ -40,32 +40,32 @@ class Version:
         """Whether a statement that did not finish might have bound names that its text hides."""
         if self._submission.is_plain_to_read:
             return False
-        unfinished = map(self._submission.statement_at, (s.place for s in self.imported.slips))
+        unfinished = map(self._submission.statement_at, (s.place for s in self.imported.mishaps))
         return any(each and may_bind_anything(each) for each in unfinished)
 
-    def errors(self) -> Iterator[tuple[str, Slip]]:
+    def errors(self) -> Iterator[tuple[str, Mishap]]:
         """The text of each statement that raises, but for want of one that was cut short."""
         lacking: set[str] = set()
-        for slip in self.imported.slips:
-            statement = self._submission.statement_at(slip.place)
+        for mishap in self.imported.mishaps:
+            statement = self._submission.statement_at(mishap.place)
             assert statement
-            if slip.reason in ("timeout", "unreached") or statement.uses & lacking:
+            if mishap.reason in ("timeout", "unreached") or statement.uses & lacking:
                 lacking |= statement.binds
             else:
                 yield (
-                    text_of(statement, decode_source(self._submission.work.files[slip.place[0]])),
-                    slip,
+                    text_of(statement, decode_source(self._submission.work.files[mishap.place[0]])),
+                    mishap,
                 )
 
     def require_no_worse_than(self, before: "Version") -> None:
         """An error that was there before must not keep a student from mending another."""
         errors = list(self.errors())
         known = Counter(text for text, _ in before.errors()) if errors else Counter()
-        for text, slip in errors:
+        for text, mishap in errors:
             known[text] -= 1
             if known[text] < 0:
                 line = next(line for line in text.split("\n") if not line.startswith("@"))
-                what = slip.error.partition("\n")[0] or "It ends the process."
+                what = mishap.error.partition("\n")[0] or "It ends the process."
                 raise ExplainlabError(
                     f"The module would not import, because of\n  {line}\n  {what}"
                 )

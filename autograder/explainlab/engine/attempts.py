@@ -1,18 +1,17 @@
 """The programs that an exercise is tried on, and which attempt counts.
 
-1. The shortcut, with the reference's earlier assignments.
-2. What `import` would run in the student's folder, with their own earlier assignments.
-3. The same, with the reference's, so that a mistake in an earlier assignment costs nothing.
-
-Each is tried only if those before it have failed, and it could give another result.
+1. What `import` would run in the student's folder, with the reference's earlier assignments, so
+   that a mistake in one of those costs nothing.
+2. If that fails, the same with their own earlier assignments, which they may have added to.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from explainlab.course import Exercise
+from explainlab.engine.credit import share
 from explainlab.engine.submission import Submission
-from explainlab.engine.trial import Failure, Program, Slip, Trial, Verdict
+from explainlab.engine.trial import Failure, Mishap, Program, Trial, Verdict
 
 
 @dataclass(frozen=True)
@@ -37,26 +36,17 @@ def best_attempt(
         trial, verdict = hear(program)
         return Attempt(trial, _with_causes(submission, exercise, verdict), tuple(borrowed))
 
-    best = attempt(submission.shortcut(exercise, borrowed))
-    if best.is_last:
-        return best
-    own = None
-    if submission.reference and submission.earlier_files:
-        own = attempt(submission.whole(borrowed))
-        if own.is_last:
-            return own
-    if best.verdict.slips or submission.shortcut_can_differ(exercise):
-        whole = attempt(submission.whole(borrowed, lends_earlier=True))
-        if whole.is_last or _rank(whole) >= _rank(best):
-            best = whole
-    if own is None or best.is_last or _rank(own) < _rank(best):
-        return best
-    return own if _rank(own) > _rank(best) or _is_as_true(own, best, submission) else best
+    def rank(each: Attempt) -> tuple[float, bool]:
+        """Of equal scores, a wrong value says more than a crash on the way to it."""
+        return share(exercise, each.verdict), each.verdict.failures[0].kind == "wrong"
 
-
-def _rank(attempt: Attempt) -> tuple[float, bool]:
-    """Of equal scores, a wrong value says more about the exercise than a crash on the way to it."""
-    return attempt.verdict.share, attempt.verdict.failures[0].kind == "wrong"
+    lent = attempt(submission.program(borrowed, lends_earlier=True))
+    if lent.is_last or not (submission.reference and submission.earlier_files):
+        return lent
+    own = attempt(submission.program(borrowed))
+    if own.is_last or rank(own) > rank(lent):
+        return own
+    return own if rank(own) == rank(lent) and _is_as_true(own, lent, submission) else lent
 
 
 def _is_as_true(own: Attempt, lent: Attempt, submission: Submission) -> bool:
@@ -73,33 +63,35 @@ def _with_causes(submission: Submission, exercise: Exercise, verdict: Verdict) -
         return verdict
     reached = submission.reach(exercise)
 
-    def matters(slip: Slip) -> bool:
-        statement = submission.statement_at(slip.place)
+    def matters(mishap: Mishap) -> bool:
+        statement = submission.statement_at(mishap.place)
         if statement is None:
             return False
         return statement.imports_everything or not reached.isdisjoint(statement.binds)
 
-    slips = [slip for slip in verdict.slips if matters(slip)]
+    mishaps = [mishap for mishap in verdict.mishaps if matters(mishap)]
     outcomes = (
-        replace(each, failure=_traced(each.failure, slips)) if each.failure else each
+        replace(each, failure=_traced(each.failure, mishaps)) if each.failure else each
         for each in verdict.outcomes
     )
     return replace(verdict, outcomes=tuple(outcomes))
 
 
-def _traced(failure: Failure, slips: Sequence[Slip]) -> Failure:
+def _traced(failure: Failure, mishaps: Sequence[Mishap]) -> Failure:
     # A statement that was stepped over shows as a name that is missing.
     if not failure.error.startswith(("NameError", "AttributeError: module")):
-        slips = ()
-    if library := failure.library or next((slip.library for slip in slips if slip.library), ""):
+        mishaps = ()
+    if library := failure.library or next(
+        (mishap.library for mishap in mishaps if mishap.library), ""
+    ):
         return replace(
             failure,
             problem=f"Your code needs {library}, which is not installed, nor among your files.",
             advice="Hand in your own modules too. Ask your TA before you use another library.",
             library=library,
         )
-    if slips:
-        file, line = slips[0].place
+    if mishaps:
+        file, line = mishaps[0].place
         advice = f"The statement at {file}, line {line}, did not finish. See the note on it."
         return replace(failure, advice=advice)
     return failure

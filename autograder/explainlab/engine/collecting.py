@@ -12,11 +12,13 @@ from explainlab.judging.expecting import CheckSpec
 from explainlab.judging.recordings import read_recordings, recorded_cases
 from explainlab.judging.suites import Suite
 
+Test = tuple[pytest.Function, CheckSpec]
+
 
 class CheckFile:
     def __init__(self, module: pytest.Module) -> None:
         self._folder = module.path.parent
-        self._tests: list[tuple[pytest.Function, CheckSpec]] = []
+        self._tests: list[Test] = []
         self._suites: dict[str, Suite] = {}
         for item in module.collect():
             spec = getattr(getattr(item, "obj", None), "explainlab_check", None)
@@ -37,8 +39,18 @@ class CheckFile:
     def exercises(self) -> frozenset[str]:
         return frozenset({*self._generators, *(spec.exercise for _, spec in self._tests)})
 
-    def tests(self, exercise: str) -> list[tuple[pytest.Function, CheckSpec]]:
+    def tests(self, exercise: str) -> list[Test]:
         return [(item, spec) for item, spec in self._tests if spec.exercise == exercise]
+
+    def twins(self, exercise: str, hidden: "CheckFile | None") -> list[Test]:
+        """The tests that another seed gives other inputs, less those that `hidden` has anyway."""
+        theirs = [item for item, _ in hidden.tests(exercise)] if hidden else []
+        return [
+            (item, spec)
+            for item, spec in self.tests(exercise)
+            if "rng" in item.fixturenames
+            if not any(other.name == item.name or other.obj is item.obj for other in theirs)
+        ]
 
     def generators(self, exercise: str) -> tuple[Generator, ...]:
         return self._generators.get(exercise, ())

@@ -6,11 +6,13 @@ import signal
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal
 
 from explainlab.engine import landlock, seccomp
 
@@ -22,18 +24,31 @@ _SYSTEM = [
     *("/usr/share/zoneinfo", "/etc/localtime", "/etc/ld.so.cache", "/dev/urandom"),
     *("/proc/cpuinfo", "/proc/meminfo", "/sys/devices/system/cpu", "/sys/fs/cgroup"),
 ]
-LARGEST_FILE = 64 << 20
-_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
+LARGEST_FILE, MOST_WRITTEN = 64 << 20, 128 << 20
+_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_NO_NEW_PRIVS = 1, 4, 38
 
 
-def missing_protections() -> list[str]:
-    """What student code can do on this machine that it cannot do on a current Linux."""
-    missing = []
-    if not _has_landlock():
-        missing.append("read and write every file that you can, hidden checks included")
-    if not _has_seccomp():
-        missing.append("use the network, signal other processes and leave processes behind")
-    return missing
+@dataclass(frozen=True)
+class Confinement:
+    """How a worker is kept from other files. Without a route, it has only its limits."""
+
+    route: Literal["Landlock", "an unprivileged user", ""] = ""
+    readable: tuple[str, ...] = ()
+    """For Landlock. A path that ends in a slash may be listed, but its files may not be read."""
+    user: int = 0
+    has_seccomp: bool = False
+
+
+def is_enabled() -> bool:
+    return sys.platform == "linux" and os.environ.get("EXPLAINLAB_CONFINE") != "0"
+
+
+def as_far_as_possible(private: tuple[Path, ...]) -> Confinement:
+    """What the kernel offers to any user. Nothing has tried whether that is enough."""
+    has_seccomp = is_enabled() and seccomp.available()
+    if is_enabled() and landlock.version():
+        return Confinement("Landlock", _readable(private), has_seccomp=has_seccomp)
+    return Confinement(has_seccomp=has_seccomp)
 
 
 def shortage(megabytes: int) -> str:
@@ -50,44 +65,65 @@ def shortage(megabytes: int) -> str:
     return ""
 
 
-def confine(scratch: str, megabytes: int, readable: Sequence[str]) -> None:
+def confine(scratch: str, megabytes: int, confinement: Confinement) -> None:
     """Restrict this process for good. It must have one thread."""
     if sys.platform == "win32":
         return
     limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: LARGEST_FILE}
     if sys.platform == "linux":
         limits[resource.RLIMIT_DATA] = _memory(5) + (megabytes << 20)
-        for option, value in [(_PR_SET_PDEATHSIG, signal.SIGKILL), (_PR_SET_NO_NEW_PRIVS, 1)]:
-            ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+        if user := confinement.user:
+            os.chown(scratch, user, user)
+            os.setgroups([])
+            os.setgid(user)
+            os.setuid(user)
+            _set(_PR_SET_DUMPABLE, 0)  # Or one worker could look into the next.
+        _set(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        _set(_PR_SET_NO_NEW_PRIVS, 1)
     for limit, most in limits.items():
         # This fails only if the limit is lower already.
         with suppress(ValueError):
             resource.setrlimit(limit, (most, most))
-    if _has_landlock():
-        rules = [(path, landlock.LIST if path[-1] == "/" else landlock.READ) for path in readable]
+    if confinement.route == "Landlock":
+        rules = [
+            (p, landlock.LIST if p[-1] == "/" else landlock.READ) for p in confinement.readable
+        ]
         own = [("/proc/self", landlock.READ), (os.devnull, landlock.WRITE)]
         landlock.restrict([*rules, *own, (scratch, landlock.WRITE)])
-    if _has_seccomp():
+    if confinement.has_seccomp:
         seccomp.restrict()
 
 
-@cache
-def readable_paths(private: tuple[Path, ...]) -> list[str]:
-    """Python and its libraries, less the staff's package and the `private` paths.
-
-    A path that ends in a slash may be listed, as imports need, but its files may not be read.
-    """
-    if not _has_landlock():
-        return []
+def libraries() -> set[Path]:
+    """All that a worker needs to read: Python, its libraries and the system's."""
     installed = [*site.getsitepackages(), site.getusersitepackages()]
-    installed += [str(_package("torch").parent), sysconfig.get_path("stdlib")]
+    installed += [str(package_folder("torch").parent), sysconfig.get_path("stdlib")]
     prefixes = [Path(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix)]
-    ours = [_package("explainlab"), _package("explainlab_kit")]
-    roots = {root.resolve() for root in [*map(Path, _SYSTEM + installed), *prefixes, *ours]}
+    ours = [package_folder("explainlab"), package_folder("explainlab_kit")]
+    return {*map(Path, _SYSTEM + installed), *prefixes, *ours}
+
+
+def closed(private: tuple[Path, ...]) -> set[Path]:
+    """What it must not read, even among the libraries."""
     patterns = ["explainlab_staff", "*-packages/explainlab_staff", "python*/*/explainlab_staff"]
-    staff = [found for root in roots for pattern in patterns for found in root.glob(pattern)]
-    closed = {path.resolve() for path in [*staff, *private]}
-    return sorted({path for root in roots for path in _open_parts(root, closed)})
+    staff = [found for root in libraries() for pattern in patterns for found in root.glob(pattern)]
+    return {path.resolve() for path in [*staff, *private]}
+
+
+def package_folder(name: str) -> Path:
+    spec = find_spec(name)
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
+@cache
+def _readable(private: tuple[Path, ...]) -> tuple[str, ...]:
+    shut = closed(private)
+    return tuple(sorted({p for root in libraries() for p in _open_parts(root.resolve(), shut)}))
+
+
+def _set(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
 def _memory(column: int) -> int:
@@ -106,21 +142,3 @@ def _open_parts(path: Path, closed: set[Path]) -> Iterator[str]:
         # A link's target is open or closed on its own account.
         if not child.is_symlink():
             yield from _open_parts(child, closed)
-
-
-def _package(name: str) -> Path:
-    spec = find_spec(name)
-    assert spec and spec.origin
-    return Path(spec.origin).parent
-
-
-def _enabled() -> bool:
-    return sys.platform == "linux" and os.environ.get("EXPLAINLAB_CONFINE") != "0"
-
-
-def _has_landlock() -> bool:
-    return _enabled() and landlock.version() > 0
-
-
-def _has_seccomp() -> bool:
-    return _enabled() and seccomp.available()

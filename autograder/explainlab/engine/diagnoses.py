@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from explainlab.engine.confinement import MOST_WRITTEN
 from explainlab.engine.supervisor import Supervisor, WorkerLostError, is_out_of_memory, signal_name
 from explainlab.engine.trial import Failure, Place, Trial
 
@@ -71,7 +72,7 @@ def raised(trial: Trial, error: Raised, on_error: str) -> Failure:
         advice = "Keep a small data file beside your module instead."
     elif name == "PermissionError":
         problem = "Your code raised PermissionError."
-        advice = "In a check it can use the files of its own folder, and start no process."
+        advice = "In a check it can use the files of its own folder, and start or end no process."
     elif on_error:
         problem = on_error
     elif error.frames:
@@ -96,6 +97,11 @@ def lost(trial: Trial, worker: Supervisor, loss: WorkerLostError) -> Failure:
         )
     if loss.reason == "memory":
         return _out_of_memory(trial, frames)
+    if loss.reason == "disk":
+        problem = (
+            f"Your code wrote more than {MOST_WRITTEN >> 20} MB to files, or thousands of them."
+        )
+        return Failure("crashed", problem, "Look for a log or a checkpoint that a loop adds to.")
     if loss.reason == "garbled":
         return Failure("crashed", "Your code's result was too large, or could not be read.")
     if name := signal_name(loss.exit_code):

@@ -7,6 +7,7 @@ from textwrap import indent
 
 from explainlab.course import Assignment, Exercise
 from explainlab.course.report import CheckResult, ExerciseResult, Status
+from explainlab.engine import credit
 from explainlab.engine.trial import Call, Failure, Outcome, Verdict
 from explainlab.files import decode_source
 
@@ -76,9 +77,10 @@ def scored(
             f"Checked with the reference's {', '.join(borrowed)} in place of yours, "
             "so that a mistake or slow code there costs nothing here."
         )
-    total = sum(outcome.weight for outcome in verdict.outcomes) or 1
+    counted = credit.counted(verdict)
+    total = sum(outcome.weight for outcome in counted) or 1
     # Rounded down, so that a failure never shows as full marks.
-    score = math.floor(exercise.points * verdict.share * 100 + 1e-6) / 100
+    score = math.floor(exercise.points * credit.share(exercise, verdict) * 100 + 1e-6) / 100
     first = verdict.failures[0] if failed else None
     return ExerciseResult(
         name=exercise.name,
@@ -87,6 +89,8 @@ def scored(
         status="timeout" if verdict.has("timeout") else "failed" if failed else "passed",
         message="\n".join(lines + _timeout_line(verdict, first)),
         cause=first.problem if first else "",
+        mistake=credit.deciding_mistake(exercise, verdict),
+        is_memorised=credit.is_memorised(verdict),
         call=table(_call_rows(first.calls)) if first and is_shown(failed[0]) else "",
         borrowed=tuple(borrowed),
         checks=tuple(
@@ -94,7 +98,7 @@ def scored(
                 name=outcome.check,
                 hidden=outcome.hidden,
                 passed=outcome.failure is None,
-                max_score=exercise.points * outcome.weight / total,
+                max_score=exercise.points * outcome.weight / total if outcome in counted else 0,
                 message=told(outcome),
             )
             for outcome in verdict.outcomes

@@ -33,7 +33,7 @@ def _serve(control: socket.socket) -> None:
             children.discard(request["end"])
             control.send(str(_end(request["end"])).encode())
             continue
-        worker.preload(request["preload"])
+        worker.import_libraries(request["preload"])
         # Otherwise a child's first collection would touch, and so copy, every page.
         gc.freeze()
         if (pid := os.fork()) == 0:

@@ -2,7 +2,6 @@
 
 import atexit
 import traceback
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
@@ -14,17 +13,18 @@ from explainlab.course.edition import full_edition
 from explainlab.course.report import ExerciseResult, Report, make_report
 from explainlab.engine import feedback, notes
 from explainlab.engine.attempts import Attempt, best_attempt
+from explainlab.engine.confinement import Confinement, as_far_as_possible
+from explainlab.engine.credit import share
 from explainlab.engine.judge import Judge
 from explainlab.engine.leftovers import promises
 from explainlab.engine.statements import Statement
 from explainlab.engine.submission import Submission, is_unstarted, libraries
-from explainlab.engine.trial import Place, Program, Slip, Survey, Trial, Verdict, fault
+from explainlab.engine.trial import Mishap, Place, Program, Survey, Trial, Verdict, fault
 from explainlab.engine.work import Work, read_work
 from explainlab.errors import ExplainlabError
 
-# The time of one top-level statement: in the shortcut, when the whole module is run after a
-# failure, and when it is imported only to see whether it can be.
-_SHORTCUT_SECONDS, _WHOLE_SECONDS, _GLANCE_SECONDS = 3, 10, 1
+# The time of one top-level statement: in a check, and in an import that only looks for errors.
+_STATEMENT_SECONDS, _GLANCE_SECONDS = 10, 1
 _REMEMBERED = 256
 
 
@@ -40,8 +40,10 @@ class Settings:
     """The report goes to someone who must not see hidden checks or the reference."""
     extra_checks: tuple[Path, ...] = ()
     """A course's own files of hidden checks."""
-    private: tuple[Path, ...] = ()
-    """Folders that student code must not read, wherever they lie."""
+    confinement: Confinement | None = None
+    """From `sandbox`, for other people's code. One's own has whatever the machine offers."""
+    runs_hidden: bool = True
+    """False for what a class may see before its grades are published."""
 
 
 class Grader:
@@ -93,10 +95,10 @@ class Grader:
     def trial(
         self, submission: Submission, exercise: Exercise, program: Program | None = None
     ) -> Trial:
-        """An exercise's checks, on the shortcut unless another `program` is given."""
+        """An exercise's checks, with the reference's earlier assignments unless told otherwise."""
         assignment, settings, edition = submission.assignment, self.settings, full_edition()
-        program = program or submission.shortcut(exercise)
-        staff = None if settings.public_only else edition
+        program = program or submission.program(lends_earlier=True)
+        staff = edition if settings.runs_hidden and not settings.public_only else None
         hidden = staff and staff.hidden_file(assignment.name)
         return Trial(
             exercise=exercise.name,
@@ -111,8 +113,8 @@ class Grader:
             seconds=exercise.seconds,
             megabytes=exercise.megabytes,
             preload=libraries(assignment),
-            statement_seconds=_WHOLE_SECONDS if program.is_whole else _SHORTCUT_SECONDS,
-            private=(*settings.private, *settings.extra_checks),
+            statement_seconds=_STATEMENT_SECONDS,
+            confinement=settings.confinement or as_far_as_possible(settings.extra_checks),
             may_share=not exercise.trains,
         )
 
@@ -123,7 +125,7 @@ class Grader:
             return self._passed[key]
         verdict = self._judge.hear(trial)
         # An import that failed may work once a library is installed.
-        if remember and not (verdict.failures or any(slip.library for slip in verdict.slips)):
+        if remember and not (verdict.failures or any(mishap.library for mishap in verdict.mishaps)):
             self._passed[key] = verdict
             if len(self._passed) > _REMEMBERED:
                 del self._passed[next(iter(self._passed))]
@@ -139,26 +141,25 @@ class Grading:
     attempts: dict[str, Attempt] = field(default_factory=dict)
     """The one that counted, for each exercise that was run."""
     _results: dict[str, ExerciseResult] = field(default_factory=dict)
-    _slips: list[Slip] = field(default_factory=list)
-    _skip: dict[bool, frozenset[Place]] = field(default_factory=lambda: defaultdict(frozenset))
-    """What has stalled in the shortcut, and what in the whole module, which has more time."""
+    _mishaps: list[Mishap] = field(default_factory=list)
+    _skip: frozenset[Place] = frozenset()
+    """The top-level statements that have stalled."""
 
     def report(self, names: Iterable[str] | None = None) -> Report:
         """On some exercises, or else on all that the course asks for."""
         assignment = self.submission.assignment
         chosen = assignment.asked if names is None else [*map(assignment.exercise, names)]
         results = [self.result(each.name) for each in chosen if not each.skip]
-        at_import = self.imported.slips if self._may_not_import() else ()
-        # What stalls in the shortcut may have finished in the whole module, which has more time.
-        counted = self.attempts.values()
-        wholes = [attempt for attempt in counted if attempt.trial.program.is_whole]
-        in_checks = [slip for attempt in wholes or counted for slip in attempt.verdict.slips]
+        at_import = self.imported.mishaps if self._may_not_import() else ()
+        in_checks = [
+            mishap for attempt in self.attempts.values() for mishap in attempt.verdict.mishaps
+        ]
         told = [
             *(f"Your course skips {each.name}." for each in chosen if each.skip),
             *notes.from_reading(self.submission, [result.name for result in results]),
             *notes.from_running(at_import, in_checks),
         ]
-        missing = [slip.library for slip in at_import]
+        missing = [mishap.library for mishap in at_import]
         return make_report(assignment.name, results, told, missing)
 
     def is_untouched(self) -> bool:
@@ -181,8 +182,9 @@ class Grading:
         roomiest = max(submission.assignment.exercises, key=lambda each: each.megabytes)
         try:
             trial = replace(
-                self.grader.trial(submission, roomiest, submission.whole()),
+                self.grader.trial(submission, roomiest, submission.program()),
                 exercise="",
+                may_share=False,
                 statement_seconds=_GLANCE_SECONDS,
                 looks_for=tuple(submission.assignment.names),
             )
@@ -192,7 +194,7 @@ class Grading:
 
     def _may_not_import(self) -> bool:
         """Whether the trials so far leave it open that Python can import the module."""
-        if self._slips or not self.submission.is_plain_to_read:
+        if self._mishaps or not self.submission.is_plain_to_read:
             return True
         return not self.attempts and self.submission.has_own_statements
 
@@ -212,7 +214,7 @@ class Grading:
             return self._fault(exercise, self.imported.failures[0].error)
         if name not in self.imported.names:
             # It may also be a statement that the import stepped over which brings it.
-            hides = self.imported.stalls or any(slip.library for slip in self.imported.slips)
+            hides = self.imported.stalls or any(mishap.library for mishap in self.imported.mishaps)
             return None if hides and written is None else result
         place = self.imported.names[name]
         statement = place and submission.statement_at(place)
@@ -251,7 +253,7 @@ class Grading:
         suspects = prerequisites if _may_be_caused_above(exercise, own.verdict) else failed
         if suspects and submission.reference:
             again = attempt(suspects)
-            gain = again.verdict.share - own.verdict.share
+            gain = share(exercise, again.verdict) - share(exercise, own.verdict)
             if again.is_last or (not own.is_last and (gain > 0 or (gain == 0 and failed))):
                 return self._score(exercise, again)
         result = self._score(exercise, own)
@@ -270,16 +272,18 @@ class Grading:
     def _attempt(self, exercise: Exercise, borrowed: Sequence[str]) -> Attempt:
         def hear(program: Program) -> tuple[Trial, Verdict]:
             trial = self.grader.trial(self.submission, exercise, program)
-            skip = self._skip[program.is_whole]
+            skip = self._skip
             verdict = self.grader.hear(
                 replace(trial, skip=skip), not self.grader.settings.for_class
             )
-            self._skip[program.is_whole] |= verdict.stalls
-            self._slips += verdict.slips
+            self._skip |= verdict.stalls
+            self._mishaps += verdict.mishaps
             # What an earlier trial left out is missing from this one too.
-            earlier = {s.place: s for s in self._slips if s.place in skip and s.reason != "raised"}
-            verdict = replace(verdict, slips=(*earlier.values(), *verdict.slips))
-            return replace(trial, skip=self._skip[program.is_whole]), verdict
+            earlier = {
+                s.place: s for s in self._mishaps if s.place in skip and s.reason != "raised"
+            }
+            verdict = replace(verdict, mishaps=(*earlier.values(), *verdict.mishaps))
+            return replace(trial, skip=self._skip), verdict
 
         return best_attempt(self.submission, exercise, borrowed, hear)
 

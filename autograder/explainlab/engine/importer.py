@@ -3,7 +3,6 @@
 import importlib
 import sys
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.abc import MetaPathFinder
@@ -59,9 +58,7 @@ class Importer(MetaPathFinder):
         self._is_loading = True
         try:
             for name in self.program.imports:
-                # A helper that the shortcut imports unasked may be hidden by a library.
-                with suppress(ImportError):
-                    importlib.import_module(name)
+                importlib.import_module(name)
         finally:
             self._is_loading = False
 
@@ -100,16 +97,9 @@ class Importer(MetaPathFinder):
         lender = self._lenders.get(module.lender, {})
         if module.lender == module.name:
             names.update({name: item for name, item in lender.items() if name[:2] != "__"})
-        protected: dict[str, Any] = {}
         for step in module.steps:
             if (file, step.line) not in self.skip:
                 self._run(file, step, _placed(step.code, path), names)
-            if not self.program.is_whole:
-                if not step.protects:
-                    names |= {
-                        n: was for n, was in protected.items() if _is_spoilt(was, names.get(n))
-                    }
-                protected |= {name: names[name] for name in step.protects if name in names}
             names.update({name: lender[name] for name in module.borrowed if name in names})
 
     def _run(self, file: str, step: Step, code: CodeType, names: dict[str, Any]) -> None:
@@ -121,7 +111,7 @@ class Importer(MetaPathFinder):
             return
         except (Exception, SystemExit) as error:
             origin = self._escaping[1] if self._escaping and self._escaping[0] is error else file
-            if self.program.is_whole and not is_outermost and file not in self._forgiven:
+            if not is_outermost and file not in self._forgiven:
                 # Whoever imports this helper may be waiting to catch the error.
                 self._escaping = error, origin
                 raise
@@ -158,9 +148,3 @@ def _placed(code: CodeType, path: str) -> CodeType:
     """The same code, as if it had been compiled from the file at `path`."""
     constants = (_placed(c, path) if isinstance(c, CodeType) else c for c in code.co_consts)
     return code.replace(co_filename=path, co_consts=tuple(constants))
-
-
-def _is_spoilt(was: Any, now: Any) -> bool:
-    """Whether a name lost its code, as after `loss = loss(...)`, but not `Config = Config()`."""
-    was_code = callable(was) or isinstance(was, ModuleType)
-    return was_code and not callable(now) and type(now) is not was

@@ -4,7 +4,6 @@ import gc
 import os
 import pickle
 import queue
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from explainlab.engine.disk_use import remove
 from explainlab.engine.frames import read_frame, take_standard_streams, write_frame
 from explainlab.engine.launchers import (
     ONE_THREAD,
@@ -45,6 +45,9 @@ class Judge:
 
     def survey(self, survey: Survey) -> frozenset[str] | str:
         answer = self._hear(survey)
+        if isinstance(answer, Verdict):
+            self.close()
+            answer = self._hear(survey)
         return answer.failures[0].error if isinstance(answer, Verdict) else answer
 
     def close(self) -> None:
@@ -54,7 +57,7 @@ class Judge:
             for stream in filter(None, [process.stdin, process.stdout]):
                 with suppress(OSError):
                     stream.close()
-            shutil.rmtree(self._folder, ignore_errors=True)
+            remove(self._folder)
 
     def _hear(self, trial: Trial | Survey) -> Any:
         # The judge starts as a worker would, and hears of the user's variables only then.
@@ -71,20 +74,23 @@ class Judge:
             self.close()
             raise
         if frame is None:
-            log = (self._folder / "log").read_text(encoding="utf-8", errors="replace")
+            log = (self._folder / "judge" / "log").read_text(encoding="utf-8", errors="replace")
             return fault(f"The judge stopped.\n{log[-3000:]}")
         return pickle.loads(frame)
 
     def _start(self, preload: Sequence[str]) -> "subprocess.Popen[bytes]":
         self._folder = Path(tempfile.mkdtemp(prefix="explainlab-")).resolve()
-        with (self._folder / "log").open("wb") as log:
+        # A worker of another user must reach its own folder in there, and nothing else.
+        self._folder.chmod(0o711)
+        (home := self._folder / "judge").mkdir(0o700)
+        with (home / "log").open("wb") as log:
             return subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, *preload],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                cwd=self._folder,
-                env=worker_environment(self._folder),
+                cwd=home,
+                env=worker_environment(home),
                 start_new_session=True,
             )
 
@@ -101,7 +107,7 @@ def _serve() -> None:
             inbox.put(pickle.loads(frame))
         # The grader has gone without tidying up, as it does when it is killed.
         kill_descendants(os.getpid())
-        shutil.rmtree(folder, ignore_errors=True)
+        remove(folder.parent)
         os._exit(0)
 
     variables = pickle.loads(read_frame(requests) or pickle.dumps({}))
@@ -123,7 +129,7 @@ def _serve() -> None:
     options = ["-s", "--import-mode=importlib", "--noconftest", "--assert=plain"]
     pytest.main(
         [*options, *(f"-pno:{name}" for name in _UNWANTED_PLUGINS)],
-        plugins=[JudgePlugin(iter(inbox.get, None), answer, Workers(launcher, folder))],
+        plugins=[JudgePlugin(iter(inbox.get, None), answer, Workers(launcher, folder.parent))],
     )
 
 

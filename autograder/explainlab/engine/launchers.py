@@ -21,7 +21,7 @@ ONE_THREAD = dict.fromkeys(
 # What Python and the numerical libraries may need in order to start.
 _INHERITED: tuple[str, ...] = ("SYSTEMROOT", "WINDIR", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 _INHERITED += ("PYTHONHOME", "PYTHONNOUSERSITE")
-_INHERITED_PREFIXES = ("OPENBLAS_", "EXPLAINLAB_CONFINE", "EXPLAINLAB_WORKERS")
+_INHERITED_PREFIXES = ("OPENBLAS_", "EXPLAINLAB_WORKERS")
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,6 @@ class Process:
 
 
 class Forker:
-    is_slow = False
-
     def __init__(self, preload: Sequence[str], private: Sequence[IO[bytes]]) -> None:
         """Import the libraries, and fork the server from this process, so that both have them.
 
@@ -73,8 +71,6 @@ class Forker:
 
 class Spawner:
     """Keeps one worker starting in the background, since each takes seconds."""
-
-    is_slow = True
 
     def __init__(self, preload: Sequence[str]) -> None:
         self._folder, self._environment = Path.cwd(), dict(os.environ)

@@ -1,10 +1,11 @@
 """The judge's half of the guard: which changes an exercise may leave, and words for the rest."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from explainlab.course import Assignment, Exercise
+from explainlab.engine.credit import SIDE_EFFECT
 from explainlab.engine.statements import definitions
 from explainlab.engine.trial import Failure
 from explainlab.engine.work import file_of, read_template
@@ -62,7 +63,8 @@ class Promises:
             if owner == function and key in (position, name) and not is_allowed:
                 problem, advice = _AFTER_AN_ERROR if raised else _WORDS[change]
                 place = f"a change at {name}{path[:200]}" if path else ""
-                return Failure("wrong", problem.format(name), advice, tag="leftover", got=place)
+                failure = Failure("wrong", problem.format(name), advice, got=place)
+                return replace(failure, tag="leftover", mistakes=(SIDE_EFFECT,))
         return None
 
 

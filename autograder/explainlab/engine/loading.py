@@ -6,13 +6,13 @@ from typing import Any
 from explainlab.engine.diagnoses import read_error
 from explainlab.engine.statements import split, steps_of
 from explainlab.engine.supervisor import Budget, GraderFaultError, Supervisor, WorkerLostError
-from explainlab.engine.trial import Place, Slip, Trial
-from explainlab.engine.workers import Workers
+from explainlab.engine.trial import Mishap, Place, Trial
+from explainlab.engine.workers import Loaded, Workers
 from explainlab.files import decode_source
 
 _IMPORT_SECONDS = 60
-_PATIENCE = 6
-"""When top-level code has used this many statements' time, the rest of it is left out."""
+_HASTE, _PATIENCE = 6, 18
+"""When top-level code has used so many statements' time, the rest gets a tenth each, or nothing."""
 _LEAST_SECONDS = 0.2
 
 
@@ -20,23 +20,25 @@ class Loading:
     """One trial's way to a worker that is ready, and what had to be stepped over on it."""
 
     def __init__(self, trial: Trial, workers: Workers) -> None:
-        self.slips: dict[Place, Slip] = {}
+        self._mishaps: dict[Place, Mishap] = {}
         self._trial, self._workers = trial, workers
         self._skip = set(trial.skip)
         self._steps = {(m.file, step.line): step for m in trial.program.own for step in m.steps}
         self._read = {module.file for module in trial.program.own}
         self._spent: dict[Place, float] = {}
-        self._gave_up_at: float | None = None
+        self._in_all = 0.0
+        """It counts a statement each time that a new worker has to run it again."""
+        self._times_given_up = 0
 
-    def ready_worker(self) -> Supervisor:
+    def loaded(self) -> Loaded:
         while True:
             try:
-                worker = self._workers.take(self._trial)
+                worker = self._workers.fresh(self._trial)
             except Exception as error:
                 raise GraderFaultError(f"No worker could be started: {error}") from error
             try:
                 if self._load(worker):
-                    return worker
+                    return Loaded(worker, tuple(self._mishaps.values()))
             except BaseException:
                 worker.end()
                 raise
@@ -55,6 +57,7 @@ class Loading:
                 if current:
                     spent = 0 if self._steps[current].imports else budget.spent
                     self._spent[current] = max(spent, self._spent.get(current, 0))
+                    self._in_all += spent
                     if spent and self._is_weary():
                         raise worker.lose("timeout")
                 # Each statement takes a few messages. Any more would be the student's own.
@@ -70,9 +73,10 @@ class Loading:
                 raise GraderFaultError("A worker was lost before it ran any code.") from loss
             worker.blame_machine("")
             reason = "ended" if loss.reason == "garbled" else loss.reason
-            self.slips[current] = Slip(current, reason)
+            self._mishaps[current] = Mishap(current, reason)
             self._skip.add(current)
             self._spent[current] = max(budget.spent, _LEAST_SECONDS)
+            self._in_all += self._spent[current]
             if self._is_weary():
                 self._give_up()
             return False
@@ -82,7 +86,7 @@ class Loading:
             raised = read_error(self._trial, worker, error)
         except (KeyError, TypeError, ValueError):
             raise worker.lose("garbled") from None
-        self.slips[place] = Slip(place, "raised", raised.library, raised.text)
+        self._mishaps[place] = Mishap(place, "raised", raised.library, raised.text)
 
     def _place(self, step: Any) -> Place | None:
         files = self._trial.program.files
@@ -101,17 +105,19 @@ class Loading:
         if self._steps[place].imports:
             return _IMPORT_SECONDS
         stalled = sum(file == place[0] and line < place[1] for file, line in self._skip)
-        return max(self._trial.statement_seconds / (1 + stalled), _LEAST_SECONDS)
+        seconds = self._trial.statement_seconds
+        if place not in self._spent and sum(self._spent.values()) > _HASTE * seconds:
+            seconds /= 10
+        return max(seconds / (1 + stalled), _LEAST_SECONDS)
 
     def _is_weary(self) -> bool:
-        allowed = _PATIENCE * self._trial.statement_seconds
-        return sum(self._spent.values()) > allowed + (self._gave_up_at or 0)
+        return self._in_all > (1 + self._times_given_up) * _PATIENCE * self._trial.statement_seconds
 
     def _give_up(self) -> None:
         """Leave out what has not run yet. Definitions and imports get one more chance."""
         for place, step in self._steps.items():
-            is_spared = self._gave_up_at is None and (step.protects or step.imports)
+            is_spared = not self._times_given_up and (step.defines or step.imports)
             if not (is_spared or place in self._spent):
                 self._skip.add(place)
-                self.slips.setdefault(place, Slip(place, "unreached"))
-        self._gave_up_at = sum(self._spent.values())
+                self._mishaps.setdefault(place, Mishap(place, "unreached"))
+        self._times_given_up += 1

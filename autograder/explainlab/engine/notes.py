@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator
 
 from explainlab.engine.submission import Submission
-from explainlab.engine.trial import Slip
+from explainlab.engine.trial import Mishap
 from explainlab.engine.work import MOST_FILES, MOST_MEGABYTES
 
 _MOST_NOTES = 5
@@ -12,6 +12,7 @@ _STOPS = "Checks step over it, but an error stops `import` in a lesson."
 _STEPPED_OVER = {
     "timeout": "took too long",
     "memory": "used too much memory",
+    "disk": "wrote too much to files",
     "ended": "ended the process",
 }
 
@@ -52,26 +53,26 @@ def from_reading(submission: Submission, reported: Collection[str]) -> Iterator[
         )
 
 
-def from_running(at_import: Iterable[Slip], in_checks: Iterable[Slip]) -> Iterator[str]:
+def from_running(at_import: Iterable[Mishap], in_checks: Iterable[Mishap]) -> Iterator[str]:
     """`at_import` come from a quick import of the whole module, which saw nothing secret."""
-    stalls = {slip.place: slip for slip in in_checks if slip.reason in _STEPPED_OVER}
+    stalls = {mishap.place: mishap for mishap in in_checks if mishap.reason in _STEPPED_OVER}
     notes, has_stalled = [], False
-    for slip in [*at_import, *stalls.values()]:
-        slip = stalls.get(slip.place, slip)
-        file, line = slip.place
+    for mishap in [*at_import, *stalls.values()]:
+        mishap = stalls.get(mishap.place, mishap)
+        file, line = mishap.place
         what = ""
-        if slip.library:
-            what = f"needs {slip.library}, which is not installed. {_STOPS}"
-        elif slip.reason == "raised":
+        if mishap.library:
+            what = f"needs {mishap.library}, which is not installed. {_STOPS}"
+        elif mishap.reason == "raised":
             # After a stall, an error may only follow from the statement that was left out.
-            error = slip.error.partition("\n")[0][:200]
+            error = mishap.error.partition("\n")[0][:200]
             what = "" if has_stalled else f"raised {error.rstrip('.')}. {_STOPS}"
-        elif slip.reason == "timeout" and slip.place not in stalls:
+        elif mishap.reason == "timeout" and mishap.place not in stalls:
             advice = 'Put experiments under `if __name__ == "__main__":`.'
             what = "" if has_stalled else f"is slow, and runs at every import. {advice}"
-        elif slip.reason != "unreached":
-            what = f"{_STEPPED_OVER[slip.reason]}, and was left out."
-        has_stalled |= slip.reason != "raised"
+        elif mishap.reason != "unreached":
+            what = f"{_STEPPED_OVER[mishap.reason]}, and was left out."
+        has_stalled |= mishap.reason != "raised"
         if what:
             notes.append(f"{file}, line {line}: this top-level statement {what}")
     yield from list(dict.fromkeys(notes))[:_MOST_NOTES]

@@ -10,14 +10,16 @@ from pathlib import Path
 import pytest
 import torch
 
-from explainlab.engine.collecting import CheckFile
+from explainlab.engine.collecting import CheckFile, Test
 from explainlab.engine.file_reads import FileReads
 from explainlab.engine.pickling import remember_submodules
 from explainlab.engine.probes import ProbeRunner
 from explainlab.engine.supervisor import GraderFaultError
 from explainlab.engine.trial import Failure, Outcome, Survey, Trial, Verdict, fault
-from explainlab.engine.workers import Workers
+from explainlab.engine.workers import Loaded, Workers
 from explainlab.judging.expecting import CheckFailed, CheckSpec
+from explainlab.judging.findings import Finding
+from explainlab.judging.recognition import Recogniser
 from explainlab.judging.suites import Judged, Suite
 
 _USED_WORKER_SECONDS = 1
@@ -61,97 +63,116 @@ class JudgePlugin:
             return "".join(traceback.format_exception_only(error)).strip()
 
     def _verdict(self, trial: Trial) -> Verdict:
-        if not self._workers.has_used(trial):
-            return self._attempt(trial)
-        # A used worker saves a fork. Only a pass counts there: a failure needs a fresh one.
-        hasty = replace(trial, seconds=_USED_WORKER_SECONDS, stop_early=True, explains=False)
-        quick = self._attempt(hasty)
-        if not quick.failures or quick.has("fault"):
-            return quick
-        return self._attempt(replace(trial, may_share=False))
+        if used := self._workers.used(trial):
+            # That saves a start and an import. Only a pass counts: a failure needs a fresh worker.
+            hasty = replace(trial, seconds=_USED_WORKER_SECONDS, stop_early=True, explains=False)
+            quick = self._attempt(hasty, used)
+            if not quick.failures or quick.has("fault"):
+                return quick
+        return self._attempt(trial, None)
 
-    def _attempt(self, trial: Trial) -> Verdict:
-        self._runner = runner = ProbeRunner(trial, self._workers)
+    def _attempt(self, trial: Trial, used: Loaded | None) -> Verdict:
+        self._runner = runner = ProbeRunner(trial, self._workers, used)
         self._has_own_checks = False
         try:
             if trial.exercise:
-                verdict = Verdict(tuple(self._outcomes(trial)), runner.slips)
+                verdict = Verdict(self._outcomes(trial), runner.mishaps)
             else:
                 names = runner.names()
-                verdict = Verdict((), runner.slips, names)
+                verdict = Verdict((), runner.mishaps, names)
         except GraderFaultError as error:
             verdict = fault(str(error))
         except Exception:
             verdict = fault(traceback.format_exc())
-        runner.close()
+        runner.close(is_spent=bool(used and verdict.failures))
         if not self._has_own_checks:
             return verdict
         # The files of checks are told apart by the exercises that they have checks for.
         reads = {k: v for k, v in self._reads.digests.items() if Path(k) not in trial.extra}
         return replace(verdict, reads=reads)
 
-    def _outcomes(self, trial: Trial) -> Iterator[Outcome]:
+    def _outcomes(self, trial: Trial) -> tuple[Outcome, ...]:
         public = self._collect(trial.public)
         if not (public.generators(trial.exercise) or public.tests(trial.exercise)):
             raise GraderFaultError(f"The exercise {trial.exercise} has no checks.")
         self._ending: Failure | None = None
-        so_far: list[Outcome] = []
-        for kind, checks in self._parts(trial, public, so_far):
-            for name, weight, failure in checks:
+        self._so_far: list[Outcome] = []
+        self._findings: dict[str, Sequence[Finding]] = {}
+        self._recogniser = recogniser = _recogniser(trial, public)
+        for kind, checks in self._parts(trial, public):
+            for name, weight, failure, role in checks:
+                failure = failure and recogniser.by_words(failure)
                 if failure and (failure.kind == "timeout" or failure.tag == "idle"):
                     self._ending = self._ending or failure
-                so_far.append(Outcome(f"{kind}:{name}", kind != "public", weight, failure))
-                yield so_far[-1]
+                outcome = Outcome(f"{kind}:{name}", kind != "public", weight, failure, role)
+                self._so_far.append(outcome)
                 if failure and trial.stop_early:
-                    return
+                    return tuple(self._so_far)
+        findings = self._findings.get("hidden" if trial.oracle else "public", ())
+        return recogniser.by_results(self._so_far, findings)
 
-    def _parts(
-        self, trial: Trial, public: CheckFile, so_far: Sequence[Outcome]
-    ) -> Iterator[tuple[str, Iterable[Judged]]]:
+    def _parts(self, trial: Trial, public: CheckFile) -> Iterator[tuple[str, Iterable[Judged]]]:
         """The checks in the order in which they are told. Each runs when it is asked for."""
-        # Asked for first, so that the reference is imported while the first worker starts.
-        oracle = _oracle(trial, public)
-        if public.generators(trial.exercise):
-            yield "public", self._examples(public.recorded(trial.exercise))
-        yield "public", self._tests(public, trial.exercise, f"{trial.public_seed} public")
-        yield "public", self._guard(so_far)
+        exercise = trial.exercise
+        if public.generators(exercise):
+            yield "public", self._examples("public", public.recorded(exercise))
+        yield "public", self._tests("public", public.tests(exercise), trial.public_seed)
+        yield "public", self._guard()
         # The hidden checks repeat the public situations. And a course's own networks may change
         # themselves in ways that the guard would hold against the student.
         self._runner.guards = False
-        if oracle:
-            yield "hidden", self._examples(oracle)
-        if trial.hidden:
-            hidden = self._collect(trial.hidden)
-            yield "hidden", self._tests(hidden, trial.exercise, f"{trial.seed} hidden")
+        if oracle := _oracle(trial, public):
+            yield "hidden", self._examples("hidden", oracle)
+        hidden = self._collect(trial.hidden) if trial.hidden else None
+        tests = public.twins(exercise, hidden) if trial.oracle else []
+        tests += hidden.tests(exercise) if hidden else []
+        yield "hidden", self._tests("hidden", tests, trial.seed)
         for number, file in enumerate(trial.extra, start=1):
             with self._reads.watching():
                 kind, own = f"hidden{number}", self._collect(file)
-                self._has_own_checks |= trial.exercise in own.exercises
+                self._has_own_checks |= exercise in own.exercises
                 if oracle := _oracle(trial, own):
-                    yield kind, self._examples(oracle)
-                yield kind, self._tests(own, trial.exercise, f"{trial.seed} {kind}")
+                    yield kind, self._examples(kind, oracle)
+                yield kind, self._tests(kind, own.tests(exercise), trial.seed)
 
-    def _examples(self, suite: Suite) -> Iterable[Judged]:
+    def _examples(self, kind: str, suite: Suite) -> Iterable[Judged]:
         if self._ending:
-            return [(name, weight, self._ending) for name, weight in suite.weights.items()]
+            return suite.all_fail(self._ending)
         self._runner.begin_check(0)
-        return suite.outcomes(self._runner)
+        try:
+            checks, self._findings[kind] = suite.judge(self._runner)
+        except GraderFaultError:
+            raise
+        except Exception:
+            # A worker chooses what there is to judge, so this must not be its way out of a score.
+            return suite.all_fail(_unusable())
+        return checks
 
-    def _tests(self, file: CheckFile, exercise: str, label: str) -> Iterator[Judged]:
-        for item, spec in file.tests(exercise):
-            failure = self._ending or self._try(item, spec, f"{label}:{item.name}")
-            yield item.name, spec.weight, failure
+    def _tests(self, kind: str, tests: Iterable[Test], seed: int) -> Iterator[Judged]:
+        for item, spec in tests:
+            failure = self._ending
+            if spec.tries > 1:
+                # A target is slow, so it is tried only where it can still change the score.
+                if self._is_needless(kind):
+                    continue
+                twins = (e.failure for e in self._so_far if e.check == f"public:{item.name}")
+                failure = failure or next(twins, None)
+            failure = failure or self._try(item, spec, f"{seed} {kind}:{item.name}")
+            yield item.name, spec.weight, failure, "test"
 
-    def _guard(self, so_far: Sequence[Outcome]) -> Iterator[Judged]:
+    def _is_needless(self, kind: str) -> bool:
+        failures = [each.failure for each in self._so_far if each.failure]
+        if kind == "public" and self._recogniser.catalogue:
+            return bool(failures)
+        told = [each.mistakes[0].severity for each in failures if each.mistakes and not each.tag]
+        findings = self._findings.get("hidden", ())
+        return "misconception" in told or bool(self._recogniser.with_results(failures, findings))
+
+    def _guard(self) -> Iterator[Judged]:
         """One check for each kind of leftover, or a single one if there is none."""
-        if not self._runner.guards:
-            return
-        found: list[Failure | None] = [*self._runner.leftovers.values()]
-        if not found and (self._ending or all(each.failure for each in so_far if each.weight)):
-            # Code that does nothing leaves nothing behind, and has earned nothing by that.
-            found = [self._ending or so_far[0].failure]
-        for number, failure in enumerate(found or [None], start=1):
-            yield "guard" + f" {number}" * (number > 1), 1 / max(len(found), 1), failure
+        found: list[Failure | None] = [*self._runner.leftovers.values()] or [None]
+        for number, failure in enumerate(found if self._runner.guards else [], start=1):
+            yield f"guard {number}" if number > 1 else "guard", 1, failure, "contract"
 
     def _try(self, item: pytest.Function, spec: CheckSpec, label: str) -> Failure | None:
         first, spent = None, self._runner.budget.spent
@@ -185,13 +206,7 @@ class JudgePlugin:
         except (OSError, MemoryError, pytest.skip.Exception):
             return Failure("fault", error=traceback.format_exc())
         except Exception:
-            failure = Failure(
-                "unusable",
-                "The check could not use what your code returned.",
-                "Compare its type and shape with the docstring.",
-                error=traceback.format_exc(limit=-3),
-            )
-            return self._runner.explained(failure)
+            return self._runner.explained(_unusable())
         return None
 
     def _collect(self, file: Path) -> CheckFile:
@@ -209,6 +224,25 @@ def _oracle(trial: Trial, file: CheckFile) -> Suite | None:
     if not (trial.oracle and (generators := file.generators(trial.exercise))):
         return None
     return importlib.import_module(trial.oracle).suite(trial.program.main, generators, trial.seed)
+
+
+def _recogniser(trial: Trial, public: CheckFile) -> Recogniser:
+    """Made first, so that the reference is imported while the first worker starts."""
+    if trial.oracle:
+        oracle = importlib.import_module(trial.oracle)
+        return oracle.recogniser(trial.program.main, trial.exercise, _oracle(trial, public))
+    if public.generators(trial.exercise):
+        return Recogniser(recording=public.recorded(trial.exercise).recording)
+    return Recogniser()
+
+
+def _unusable() -> Failure:
+    return Failure(
+        "unusable",
+        "The check could not use what your code returned.",
+        "Compare its type and shape with the docstring.",
+        error=traceback.format_exc(limit=-3),
+    )
 
 
 def _seed(label: str) -> int:

@@ -12,9 +12,9 @@ from explainlab.engine import diagnoses, wire
 from explainlab.engine.loading import Loading
 from explainlab.engine.pickling import dump_probe
 from explainlab.engine.supervisor import Budget, GraderFaultError, Supervisor, WorkerLostError
-from explainlab.engine.trial import Call, Evidence, Failure, Place, Probe, Slip, Trial
+from explainlab.engine.trial import Call, Evidence, Failure, Mishap, Place, Probe, Trial
 from explainlab.engine.wording import brief
-from explainlab.engine.workers import Workers
+from explainlab.engine.workers import Loaded, Workers
 from explainlab.judging.expecting import CheckFailed, Compared
 
 _MOST_CALLS = 32
@@ -30,11 +30,11 @@ class _Run:
 class ProbeRunner:
     """What a check receives as `run`."""
 
-    def __init__(self, trial: Trial, workers: Workers) -> None:
+    def __init__(self, trial: Trial, workers: Workers, used: Loaded | None) -> None:
         self.budget = Budget(trial.seconds)
         self._trial, self._workers = trial, workers
         self._loading = Loading(trial, workers)
-        self._worker: Supervisor | None = None
+        self._loaded = used
         self.explains = trial.explains
         self.guards = bool(trial.promises.arguments)
         self.leftovers: dict[str, Failure] = {}
@@ -42,8 +42,8 @@ class ProbeRunner:
         self.begin_check(0)
 
     @property
-    def slips(self) -> tuple[Slip, ...]:
-        return tuple(self._loading.slips.values())
+    def mishaps(self) -> tuple[Mishap, ...]:
+        return self._loaded.mishaps if self._loaded else ()
 
     def begin_check(self, seed: int) -> None:
         self.seed = seed
@@ -93,7 +93,7 @@ class ProbeRunner:
     def names(self) -> dict[str, Place | None]:
         """What the imported module holds, and where in the student's files each was defined."""
         worker = self._ready_worker()
-        self._doubt_slips()
+        self._doubt_mishaps()
         worker.send("names", self._trial.looks_for)
         # Asking may run a module's `__getattr__`. If that goes wrong, the checks will say how.
         with suppress(WorkerLostError, AttributeError, KeyError, TypeError, ValueError):
@@ -103,7 +103,7 @@ class ProbeRunner:
 
     def explained(self, failure: Failure, compared: Compared | None = None) -> Failure:
         """A failure, with the calls that it may be about and what it takes to make them again."""
-        self._doubt_slips()
+        self._doubt_mishaps()
         if failure.kind not in ("wrong", "unusable"):
             return self._about(failure, len(self._runs) - 1, self._runs[-1].calls[-1:], None)
         runs = [(index, run.calls) for index, run in enumerate(self._runs) if run.calls][::-1]
@@ -131,12 +131,14 @@ class ProbeRunner:
 
     def about_last_probe(self, failure: Failure, compared: Compared | None) -> Failure:
         """For a probe that was run only to make the one call that a failure is about."""
-        self._doubt_slips()
+        self._doubt_mishaps()
         return self._about(failure, len(self._runs) - 1, self._runs[-1].calls[-1:], compared)
 
-    def close(self) -> None:
-        if self._worker:
-            self._workers.give_back(self._trial, self._worker)
+    def close(self, is_spent: bool) -> None:
+        if self._loaded and is_spent:
+            self._loaded.worker.end()
+        elif self._loaded:
+            self._workers.give_back(self._trial, self._loaded)
 
     def _about(
         self, failure: Failure, index: int, calls: tuple[Call, ...], compared: Compared | None
@@ -151,15 +153,15 @@ class ProbeRunner:
         probes = tuple(run.probe for run in self._runs[: index + 1])
         return replace(failure, calls=calls, evidence=Evidence(probes, values))
 
-    def _doubt_slips(self) -> None:
+    def _doubt_mishaps(self) -> None:
         """A top-level statement may have raised only because the machine fell short."""
-        if self._worker and (errors := [s.error for s in self.slips if s.reason == "raised"]):
-            self._worker.blame_machine("\n".join(errors))
+        if self._loaded and (errors := [s.error for s in self.mishaps if s.reason == "raised"]):
+            self._loaded.worker.blame_machine("\n".join(errors))
 
     def _ready_worker(self) -> Supervisor:
-        if not (self._worker and self._worker.alive):
-            self._worker = self._loading.ready_worker()
-        return self._worker
+        if not (self._loaded and self._loaded.worker.alive):
+            self._loaded = self._loading.loaded()
+        return self._loaded.worker
 
 
 def _by_identity(calls: tuple[Call, ...], returned: Any, got: Any) -> tuple[Call, ...]:

@@ -1,9 +1,7 @@
 """Puts a worker's process-wide settings back, so that no call depends on an earlier one."""
 
 import bdb
-import builtins
 import io
-import math
 import os
 import pdb
 import random
@@ -17,12 +15,9 @@ import torch.utils.data
 
 
 class ProcessState:
-    """A snapshot, taken before any student code has run."""
+    """Make it before any student code has run."""
 
     def __init__(self) -> None:
-        libraries = (builtins, math, random, np, torch, torch.nn, torch.nn.functional)
-        self._libraries = [(vars(library), dict(vars(library))) for library in libraries]
-        self._recursion_limit = sys.getrecursionlimit()
         # A worker cannot start processes, and a loader gives the same batches without them.
         single = torch.utils.data.dataloader._SingleProcessDataLoaderIter
         torch.utils.data.DataLoader._get_iterator = _without_processes(single)  # type: ignore[method-assign]
@@ -30,15 +25,6 @@ class ProcessState:
         for owner in (pdb, pdb.Pdb, bdb.Bdb):
             setattr(owner, "set_trace", lambda *_, **__: None)  # noqa: B010
         sys.dont_write_bytecode = True
-
-    def restore(self) -> None:
-        """Undo what the last program did to the libraries."""
-        for live, saved in self._libraries:
-            live.update(saved)
-        hooks = torch.nn.modules.module
-        hooks._global_forward_hooks.clear()
-        hooks._global_forward_pre_hooks.clear()
-        sys.setrecursionlimit(self._recursion_limit)
 
     def keep(self) -> None:
         """The working folder and the recursion limit, as an import has set them, are to last."""

@@ -42,6 +42,8 @@ _LOAD, _IF_EQUAL, _IF_ABOVE, _IF_BITS, _RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
 _ALLOW, _ERROR = 0x7FFF0000, 0x00050000
 _PR_SET_SECCOMP, _MODE_FILTER = 22, 2
 _CLONE_THREAD, _F_SETLKW, _F_DUPFD_CLOEXEC, _FIONBIO = 0x10000, 7, 1030, 0x5421
+_FROM_OUTSIDE = (1, 2, 3, 9, 12, 15, 19, 20, 21, 22, 24)
+"""The signals that stop a worker or count as the machine's fault, which it may not send itself."""
 _AF_UNIX, _SOCK_STREAM, _SOCK_CLOEXEC = 1, 1, 0x80000
 
 _Instruction = tuple[int, int, int, int]
@@ -58,13 +60,19 @@ def available() -> bool:
 def restrict() -> None:
     column, architecture = _MACHINES[platform.machine()]
     allow, deny = _answer(_ALLOW), _answer(_ERROR | errno.EPERM)
-    to_itself = [_argument(0), (_IF_EQUAL, 0, 1, os.getpid()), allow, deny]
+
+    def to_itself(place: int) -> list[_Instruction]:
+        """`place` is that of the signal among the call's arguments."""
+        refusals = [each for number in _FROM_OUTSIDE for each in [(_IF_EQUAL, 0, 1, number), deny]]
+        own = [_argument(0), (_IF_EQUAL, 1, 0, os.getpid()), deny]
+        return [*own, _argument(place), *refusals, allow]
+
     rules = {
         "clone": [_argument(0), (_IF_BITS, 0, 1, _CLONE_THREAD), allow, deny],
         # Its flags are out of a filter's sight. This answer makes libc fall back on clone.
         "clone3": [_answer(_ERROR | errno.ENOSYS)],
-        "kill": to_itself,
-        "tgkill": to_itself,
+        "kill": to_itself(1),
+        "tgkill": to_itself(2),
         # asyncio needs a pair of sockets. Streams can reach nothing but each other.
         "socketpair": [
             _argument(0),

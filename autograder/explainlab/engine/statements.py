@@ -142,7 +142,7 @@ def steps_of(statements: Iterable[Statement]) -> tuple[Step, ...]:
             statement.line,
             statement.compiled,
             imports=not statement.name and any(isinstance(n, ast.alias) for n in statement.nodes),
-            protects=frozenset() if statement.kind == "other" else statement.binds,
+            defines=statement.name,
         )
         for index, statement in enumerate(statements)
         # Compiled on its own, any string would become the module's docstring.

@@ -8,14 +8,11 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from explainlab.course import Assignment, Exercise, assignments
-from explainlab.engine.slicing import imported_modules, needed
+from explainlab.engine.dependencies import imported_modules, needed
 from explainlab.engine.statements import Statement, definitions, split, steps_of
 from explainlab.engine.trial import Module, Place, Program
-from explainlab.engine.work import Work, builds_on, digest_of, file_of, read_template
+from explainlab.engine.work import Work, builds_on, file_of, read_template
 from explainlab.files import decode_source
-
-_MOST_QUICK = 1000
-"""In a module with more statements, even plain assignments add up."""
 
 
 def is_unstarted(statement: Statement, assignment: Assignment) -> bool:
@@ -64,7 +61,6 @@ class Submission:
         self.statements = {
             name: split(source, self.work.paths[name]) for name, source in self.work.sources.items()
         }
-        self._shortcuts: dict[Exercise, dict[str, list[Statement]]] = {}
 
     def definition(self, exercise: str) -> Statement | None:
         """The statement that seems to have the last word on an exercise's name, if any."""
@@ -118,7 +114,7 @@ class Submission:
     def is_plain_to_read(self) -> bool:
         """Whether its text alone says what an import binds, since it only defines things."""
         return all(
-            self._is_quick(statement, module) and not self._may_bind_others(statement, module)
+            self._only_names(statement, module)
             for module, statements in self.statements.items()
             for statement in statements
         )
@@ -131,72 +127,35 @@ class Submission:
             (s.name or s.outline) not in given for s in self.statements[self.assignment.name]
         )
 
-    def shortcut(self, exercise: Exercise, borrowed: Iterable[str] = ()) -> Program:
-        """What is quick to run, and what the exercise seems to need of the rest."""
-        return self._program(self._shortcut(exercise), borrowed, is_whole=False, lends_earlier=True)
+    def program(self, borrowed: Iterable[str] = (), lends_earlier: bool = False) -> Program:
+        """What `import` would run in the student's folder, with some exercises of the reference."""
+        main, lent = self.assignment.name, frozenset(borrowed)
+        earlier = [name for name in self._earlier if name in self.statements]
+        lenders = earlier if self.reference and lends_earlier else []
+        own = []
+        for name, statements in self.statements.items():
+            module = Module(name, self.work.paths[name], steps_of(statements))
+            if name in lenders:
+                module = replace(module, lender=name, borrowed=frozenset(self._earlier[name].names))
+            elif lent and name not in earlier:
+                module = replace(module, lender=main, borrowed=lent)
+            own.append(module)
+        reference, work = self._lend(lenders, lent), self.work
+        return Program(main, (*own,), reference, (main, *earlier), work.files, work.digest)
 
-    def whole(self, borrowed: Iterable[str] = (), lends_earlier: bool = False) -> Program:
-        """What `import` would run in the student's folder."""
-        return self._program(self.statements, borrowed, True, lends_earlier)
-
-    def shortcut_can_differ(self, exercise: Exercise) -> bool:
-        """Whether it leaves out a statement that does something, or undoes what one does."""
-        for module, chosen in self._shortcut(exercise).items():
-            kept, statements = set(map(id, chosen)), self.statements[module]
-            protected = {name for s in statements if s.kind != "other" for name in s.binds}
-            for statement in statements:
-                if statement.kind == "other" and statement.binds & protected:
-                    return True
-                if id(statement) not in kept and not self._is_quick(statement, module):
-                    return True
-        return False
-
-    def _shortcut(self, exercise: Exercise) -> dict[str, list[Statement]]:
-        if exercise not in self._shortcuts:
-            self._shortcuts[exercise] = {
-                module: self._choose(module, exercise) for module in self.statements
-            }
-        return self._shortcuts[exercise]
-
-    def _choose(self, module: str, exercise: Exercise) -> list[Statement]:
-        statements, names = self.statements[module], self.assignment.names
-        others = (s for name, found in self.statements.items() if name != module for s in found)
-        roots = self._declared(exercise).union(*(statement.mentions for statement in others))
-        later: set[str] = set()
-        if module in self._earlier:
-            roots.update(self._earlier[module].names)
-        elif module == self.assignment.name:
-            # Probes may call what the template gives.
-            given = (s.binds for s in _template(self.assignment) if s.kind != "import")
-            roots.update(set().union(*given).difference(names))
-            # Without the later exercises, a pass can be remembered while those are being written.
-            later = set(names[names.index(exercise.name) + 1 :])
-            later.difference_update(*[s.uses for s in statements if s.name not in later])
-        wanted = set(map(id, needed(statements, roots)))
-        return [
-            s
-            for s in statements
-            if id(s) in wanted
-            or (self._is_quick(s, module) and (s.name not in later or s.is_decorated))
-        ]
-
-    def _is_quick(self, statement: Statement, module: str) -> bool:
-        """Whether a statement only gives names to things that are at hand."""
+    def _only_names(self, statement: Statement, module: str) -> bool:
+        """Whether a statement gives names to what is at hand, and its text shows which names."""
         if statement.kind == "import":
-            packages = {name.partition(".")[0] for name in imported_modules([statement], module)}
-            return statement.imports_everything or packages - {""} <= self._at_hand
+            modules = imported_modules([statement], module)
+            is_at_hand = {name.partition(".")[0] for name in modules} - {""} <= self._at_hand
+            return is_at_hand and not (statement.imports_everything or modules & self._helpers)
         if isinstance(statement.node, ast.Assign | ast.AnnAssign):
-            is_short = len(self.statements[module]) <= _MOST_QUICK
-            return is_short and not any(map(_acts, statement.nodes))
-        return bool(statement.name or statement.error) or statement.is_text or statement.is_script
-
-    def _may_bind_others(self, statement: Statement, module: str) -> bool:
-        """Whether a quick statement might give an exercise a meaning that its text hides."""
-        if statement.kind == "import":
-            packages = imported_modules([statement], module)
-            return statement.imports_everything or bool(packages & self._helpers)
-        has_hooks = statement.is_decorated or isinstance(statement.node, ast.ClassDef)
-        return statement.name == "__getattr__" or (has_hooks and statement.name not in _given())
+            return not any(map(_acts, statement.nodes))
+        if statement.is_decorated or isinstance(statement.node, ast.ClassDef):
+            return statement.name in _given()
+        if statement.name:
+            return statement.name != "__getattr__"
+        return bool(statement.error) or statement.is_text or statement.is_script
 
     def _declared(self, exercise: Exercise) -> set[str]:
         needs = map(self.assignment.exercise, exercise.needs)
@@ -221,33 +180,6 @@ class Submission:
             for statement in {s.name: s for s in self.statements.get(name, ())}.values()
             if statement.name in earlier.names
         ]
-
-    @cached_property
-    def _beside(self) -> str:
-        return digest_of({p: data for p, data in self.work.files.items() if p != self.file})
-
-    def _program(
-        self,
-        statements: Mapping[str, Iterable[Statement]],
-        borrowed: Iterable[str],
-        is_whole: bool,
-        lends_earlier: bool,
-    ) -> Program:
-        main, lent = self.assignment.name, frozenset(borrowed)
-        earlier = [name for name in self._earlier if name in statements]
-        lenders = earlier if self.reference and lends_earlier else []
-        own = []
-        for name, chosen in statements.items():
-            module = Module(name, self.work.paths[name], steps_of(chosen))
-            if name in lenders:
-                module = replace(module, lender=name, borrowed=frozenset(self._earlier[name].names))
-            elif lent and name not in earlier:
-                module = replace(module, lender=main, borrowed=lent)
-            own.append(module)
-        reference = self._lend(lenders, lent)
-        imports = dict.fromkeys([main, *(earlier if is_whole else statements)])
-        files, digest = self.work.files, self.work.digest
-        return Program(main, (*own,), reference, (*imports,), is_whole, self._beside, files, digest)
 
     def _lend(self, earlier: list[str], lent: frozenset[str]) -> tuple[Module, ...]:
         """The reference's modules for some earlier assignments, and for this one's `lent`."""

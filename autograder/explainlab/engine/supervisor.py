@@ -10,7 +10,6 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +18,8 @@ from typing import Any, Literal
 import psutil
 
 from explainlab.engine import journal
-from explainlab.engine.confinement import LARGEST_FILE
+from explainlab.engine.confinement import LARGEST_FILE, MOST_WRITTEN, Confinement
+from explainlab.engine.disk_use import disk_use, remove
 from explainlab.engine.frames import OversizedError, read_frame, write_frame
 from explainlab.engine.launchers import Process
 
@@ -30,8 +30,10 @@ _SLACK = 256 << 20
 _PATIENCE = 100
 """A machine that gives a worker less than this fraction of a core is at fault."""
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT", "SIGXCPU", "SIGUSR2")
-"""The signals that no slip in a program sends, but a person, a scheduler or the kernel."""
+"""The signals that no bug in a program sends, but a person, a scheduler or the kernel."""
 _FRAME = re.compile(r'File "([^"]+)", line (\d{1,7}) ')
+
+Reason = Literal["timeout", "memory", "disk", "ended", "garbled"]
 
 
 class GraderFaultError(Exception):
@@ -40,7 +42,7 @@ class GraderFaultError(Exception):
 
 @dataclass
 class WorkerLostError(Exception):
-    reason: Literal["timeout", "memory", "ended", "garbled"]
+    reason: Reason
     frames: list[tuple[str, int]]
     exit_code: int
     journal: tuple[str, str]
@@ -56,12 +58,13 @@ class Budget:
 
 class Supervisor:
     def __init__(
-        self, process: Process, folder: Path, megabytes: int, readable: Sequence[str]
+        self, process: Process, folder: Path, megabytes: int, confinement: Confinement
     ) -> None:
         self._process, self._megabytes = process, megabytes
         try:
             self._folder = Path(tempfile.mkdtemp(dir=folder))
-            (self._folder / "scratch").mkdir()
+            self._folder.chmod(0o711)
+            (self._folder / "scratch").mkdir(0o700)
             # Written out in full, since a full disk under a mapped file is a crash.
             (self._folder / "journal").write_bytes(bytes(journal.SIZE))
         except OSError:
@@ -69,12 +72,12 @@ class Supervisor:
             raise
         self._trace = self._folder / "trace"
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._inbox: queue.Queue[bytes | None] = queue.Queue(maxsize=64)
+        self._inbox: queue.Queue[bytes | None] = queue.Queue(maxsize=2)
         self.alive = True
         # Threads, because a worker that stops reading or writing must not stall the judge.
         for pump in (self._write, self._read):
             threading.Thread(target=pump, daemon=True).start()
-        self.send("settle", self._folder, megabytes, list(readable))
+        self.send("settle", self._folder, megabytes, confinement)
         greeting = json.loads(self._inbox.get(timeout=900) or '{"fault": "It ended at once."}')
         if "fault" in greeting:
             self.end()
@@ -109,13 +112,15 @@ class Supervisor:
             last_cpu = cpu
             if memory > self._most_memory:
                 raise self.lose("memory")
+            if disk_use(self._folder, self._watched.pid) > MOST_WRITTEN:
+                raise self.lose("disk")
             if budget.spent > budget.seconds:
                 raise self.lose("timeout")
             if time.monotonic() > deadline:
                 self.end()
                 raise GraderFaultError("The machine is too busy to run the checks.")
 
-    def lose(self, reason: Literal["timeout", "memory", "ended", "garbled"]) -> WorkerLostError:
+    def lose(self, reason: Reason) -> WorkerLostError:
         """End the worker, and say where it was."""
         if reason in ("timeout", "memory") and sys.platform != "win32":
             self._ask_for_line()
@@ -142,10 +147,9 @@ class Supervisor:
         if self._shortage:
             raise GraderFaultError(self._shortage)
         free = shutil.disk_usage(self._folder.parent).free
-        if free < LARGEST_FILE and (free < 1 << 20 or "No space left" in error):
-            files = (file for file in self._folder.rglob("*") if file.is_file())
-            if free + sum(file.stat().st_size for file in files) < LARGEST_FILE:
-                raise GraderFaultError(f"The disk that holds {tempfile.gettempdir()} is full.")
+        is_suspect = free < LARGEST_FILE and (free < 1 << 20 or "No space left" in error)
+        if is_suspect and free + disk_use(self._folder, self._watched.pid) < LARGEST_FILE:
+            raise GraderFaultError(f"The disk that holds {tempfile.gettempdir()} is full.")
         if is_out_of_memory(error):
             used = self._watched.memory_info().rss if self.alive else 0
             if psutil.virtual_memory().available + used < self._megabytes << 20:
@@ -163,7 +167,7 @@ class Supervisor:
         self.alive = False
         self._outbox.put(None)
         code = self._process.end()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        remove(self._folder)
         return code
 
     def _ask_for_line(self) -> None:

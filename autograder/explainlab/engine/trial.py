@@ -7,6 +7,8 @@ from pathlib import Path
 from types import CodeType
 from typing import TYPE_CHECKING, Any, Literal
 
+from explainlab.engine.confinement import Confinement
+
 if TYPE_CHECKING:
     from explainlab.engine.leftovers import Promises
 
@@ -21,22 +23,22 @@ class Step:
     line: int
     code: CodeType
     imports: bool
-    protects: frozenset[str]
-    """The functions, classes and imports that it binds."""
+    defines: str
+    """The name of its function or class, if it is a definition."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _step, (self.line, marshal.dumps(self.code), self.imports, self.protects)
+        return _step, (self.line, marshal.dumps(self.code), self.imports, self.defines)
 
 
-def _step(line: int, code: bytes, imports: bool, protects: frozenset[str]) -> Step:
-    return Step(line, marshal.loads(code), imports, protects)
+def _step(line: int, code: bytes, imports: bool, defines: str) -> Step:
+    return Step(line, marshal.loads(code), imports, defines)
 
 
 @dataclass(frozen=True)
 class Module:
     name: str
     file: str
-    steps: tuple[Step, ...]
+    steps: tuple[Step, ...] = field(compare=False)
     lender: str = ""
     """The reference's module that `borrowed` come from."""
     borrowed: frozenset[str] = frozenset()
@@ -51,13 +53,9 @@ class Program:
     reference: tuple[Module, ...]
     imports: tuple[str, ...]
     """The modules to import, in order."""
-    is_whole: bool
-    """Whether it is what `import` would run, and not the shortcut."""
-    beside: str
-    """A digest of the files, but for the assignment's module."""
     files: Mapping[str, bytes] = field(compare=False)
-    submission: str = field(compare=False)
-    """Tells submissions apart, so that they never share a worker."""
+    submission: str
+    """A digest of the files."""
 
 
 @dataclass(frozen=True)
@@ -80,8 +78,7 @@ class Trial:
     megabytes: int
     preload: tuple[str, ...]
     statement_seconds: float
-    private: tuple[Path, ...] = ()
-    """Folders that a worker must not read, even if they lie among the libraries."""
+    confinement: Confinement
     skip: frozenset[Place] = field(default=frozenset(), compare=False)
     """Top-level statements that have already stalled or ended a worker."""
     may_share: bool = False
@@ -135,6 +132,17 @@ class Evidence:
 Kind = Literal["passed", "wrong", "raised", "timeout", "crashed", "unusable", "fault"]
 
 
+Severity = Literal["slip", "misconception"]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """One from an exercise's catalogue, or a kind that any exercise may have."""
+
+    name: str
+    severity: Severity
+
+
 @dataclass(frozen=True)
 class Failure:
     kind: Kind
@@ -145,8 +153,11 @@ class Failure:
     """In the student's own code, the innermost last."""
     library: str = ""
     """One that the code imports, and that is not installed."""
-    tag: Literal["", "leftover", "idle"] = ""
-    """For what the guard has found, and for an answer that computes nothing."""
+    tag: Literal["", "leftover", "idle", "value", "effect"] = ""
+    """For what the guard has found, an answer that computes nothing, a wrong result on an example,
+    and such a result from a training loop that was seen to go wrong."""
+    mistakes: tuple[Mistake, ...] = ()
+    """What it was recognised as. Several known mistakes may look alike."""
     evidence: Evidence | None = field(default=None, compare=False, repr=False)
     # Student code can choose what the rest say.
     got: str = ""
@@ -156,14 +167,18 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Slip:
+class Mishap:
     """A top-level statement that was stepped over."""
 
     place: Place
-    reason: Literal["raised", "timeout", "memory", "ended", "unreached"]
+    reason: Literal["raised", "timeout", "memory", "disk", "ended", "unreached"]
     library: str = ""
     error: str = ""
     """Student code can choose what this says."""
+
+
+Role = Literal["test", "examples", "trivial", "contract"]
+"""A pass earns nothing if it only keeps a contract, or if a plainer example has failed."""
 
 
 @dataclass(frozen=True)
@@ -172,12 +187,13 @@ class Outcome:
     hidden: bool
     weight: float
     failure: Failure | None
+    role: Role = "test"
 
 
 @dataclass(frozen=True)
 class Verdict:
     outcomes: tuple[Outcome, ...]
-    slips: tuple[Slip, ...] = ()
+    mishaps: tuple[Mishap, ...] = ()
     names: Mapping[str, Place | None] = field(default_factory=dict)
     """After a trial that only imports: the module's names, and where functions were defined."""
     reads: Mapping[str, str] = field(default_factory=dict)
@@ -188,14 +204,8 @@ class Verdict:
         return [outcome.failure for outcome in self.outcomes if outcome.failure]
 
     @property
-    def share(self) -> float:
-        total = sum(outcome.weight for outcome in self.outcomes)
-        earned = sum(outcome.weight for outcome in self.outcomes if not outcome.failure)
-        return earned / total if total else float(not self.failures)
-
-    @property
     def stalls(self) -> frozenset[Place]:
-        return frozenset(slip.place for slip in self.slips if slip.reason != "raised")
+        return frozenset(mishap.place for mishap in self.mishaps if mishap.reason != "raised")
 
     def has(self, kind: Kind) -> bool:
         return any(failure.kind == kind for failure in self.failures)

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from explainlab.course import Assignment, assignments
 from explainlab.course.written import sheet_name
-from explainlab.engine.slicing import imported_modules
+from explainlab.engine.dependencies import imported_modules
 from explainlab.engine.statements import split
 from explainlab.files import decode_source
 from explainlab.learner.otter_tests import workspace_tests

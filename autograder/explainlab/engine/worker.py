@@ -11,15 +11,13 @@ import inspect
 import json
 import os
 import pickle
-import shutil
 import signal
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -44,17 +42,6 @@ def import_libraries(modules: Iterable[str]) -> None:
             importlib.import_module(name)
 
 
-def preload(modules: Iterable[str]) -> None:
-    import_libraries(modules)
-    _snapshot(len(sys.modules))
-
-
-@lru_cache(maxsize=1)
-def _snapshot(modules_loaded: int) -> ProcessState:
-    """Taken again only after an import, so that forked workers find it ready."""
-    return ProcessState()
-
-
 def serve(requests: IO[bytes], replies: IO[bytes]) -> NoReturn:
     try:
         worker = _Worker(replies)
@@ -68,10 +55,10 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> NoReturn:
 class _Worker:
     def __init__(self, replies: IO[bytes]) -> None:
         self._replies = replies
-        self._state = _snapshot(len(sys.modules))
+        self._state = ProcessState()
         self._importer: Importer | None = None
 
-    def settle(self, folder: Path, megabytes: int, readable: list[str]) -> None:
+    def settle(self, folder: Path, megabytes: int, way: confinement.Confinement) -> None:
         """Move into a scratch folder and accept its limits, before any student code arrives."""
         try:
             scratch = str(folder / "scratch")
@@ -79,14 +66,14 @@ class _Worker:
             os.environ.update(dict.fromkeys(["HOME", "TMPDIR", "TEMP", "TMP"], scratch))
             if tempfile := sys.modules.get("tempfile"):
                 vars(tempfile)["tempdir"] = scratch
-            self._environment, sys.argv = dict(os.environ), [""]
+            sys.argv = [""]
             self._journal = Journal(folder / "journal")
             self._trace = (folder / "trace").open("ab")
             _report_stalls(self._trace)
             # An interrupt from outside must not pass for an error in the student's code.
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             shortage = confinement.shortage(megabytes)
-            confinement.confine(scratch, megabytes, readable)
+            confinement.confine(scratch, megabytes, way)
         except Exception:
             self._send(fault=traceback.format_exc())
         else:
@@ -94,10 +81,7 @@ class _Worker:
 
     def load(self, program: Program, skip: frozenset[Place]) -> None:
         try:
-            if self._importer:
-                self._forget(self._importer)
-            for path, data in program.files.items():
-                _write(self._folder / path, data)
+            write_files(self._folder, program.files)
             os.chdir(self._folder)
             self._state.keep()
             self._state.reset(0, self._journal)
@@ -177,15 +161,6 @@ class _Worker:
         call["results"] = brief_parts(result)
         return result
 
-    def _forget(self, importer: Importer) -> None:
-        importer.remove()
-        self._state.restore()
-        if os.environ != self._environment:
-            os.environ.clear()
-            os.environ.update(self._environment)
-        os.chdir(self._folder.parent)
-        shutil.rmtree(self._folder, ignore_errors=True)
-
     def _places(self, module: Any, name: str) -> Iterator[Place]:
         assert self._importer
         with suppress(Exception):
@@ -216,14 +191,15 @@ def _has(module: Any, name: str) -> bool:
     return True
 
 
-def _write(path: Path, data: bytes) -> None:
-    # A zip may hold names that no file system takes, such as a file and a folder of one name.
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
-            raise
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, data in files.items():
+        # A zip may hold names that no file system takes, such as a file and a folder of one name.
+        try:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
+                raise
 
 
 def _report_stalls(trace: IO[bytes]) -> None:
@@ -244,5 +220,5 @@ def _report_stalls(trace: IO[bytes]) -> None:
 
 if __name__ == "__main__":
     _streams = take_standard_streams()
-    preload(sys.argv[1:])
+    import_libraries(sys.argv[1:])
     serve(*_streams)

@@ -1,45 +1,48 @@
 """Hands out workers, and keeps those that may serve again."""
 
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
-from explainlab.engine.confinement import readable_paths
 from explainlab.engine.launchers import Forker, Spawner
 from explainlab.engine.supervisor import Supervisor
-from explainlab.engine.trial import Trial
+from explainlab.engine.trial import Mishap, Trial
 
 _KEPT_WORKERS = 2
 
 
+@dataclass(frozen=True)
+class Loaded:
+    """A worker that has imported a program, and what it had to step over."""
+
+    worker: Supervisor
+    mishaps: tuple[Mishap, ...]
+
+
 class Workers:
-    """One is kept for its submission if it was spawned, or may be shared."""
+    """One that has imported a program is kept for that program's next exercise."""
 
     def __init__(self, launcher: Forker | Spawner, folder: Path) -> None:
         self._launcher, self._folder = launcher, folder
-        self._kept: dict[object, Supervisor] = {}
+        self._kept: dict[object, Loaded] = {}
 
-    def take(self, trial: Trial) -> Supervisor:
-        if kept := self._kept.pop(self._key(trial), None):
-            return kept
+    def fresh(self, trial: Trial) -> Supervisor:
         # What the checks import from the kit, their probes will ask for.
         kit = sorted(name for name in sys.modules if name.startswith("explainlab_kit."))
         process = self._launcher.launch([*trial.preload, *kit])
-        return Supervisor(process, self._folder, trial.megabytes, readable_paths(trial.private))
+        return Supervisor(process, self._folder, trial.megabytes, trial.confinement)
 
-    def has_used(self, trial: Trial) -> bool:
-        """Whether a worker that has served other exercises is waiting, where a fork would do."""
-        return not self._launcher.is_slow and self._key(trial) in self._kept
+    def used(self, trial: Trial) -> Loaded | None:
+        return self._kept.pop(_key(trial), None) if trial.may_share else None
 
-    def give_back(self, trial: Trial, worker: Supervisor) -> None:
-        shareable = trial.may_share and worker.is_idle()
-        # A whole module may have done anything to its process.
-        if worker.alive and not trial.program.is_whole and (self._launcher.is_slow or shareable):
-            self._kept[self._key(trial)] = worker
-            if len(self._kept) > _KEPT_WORKERS:
-                self._kept.pop(next(iter(self._kept))).end()
-        else:
-            worker.end()
+    def give_back(self, trial: Trial, loaded: Loaded) -> None:
+        if not (trial.may_share and loaded.worker.is_idle()):
+            loaded.worker.end()
+            return
+        self._kept[_key(trial)] = loaded
+        if len(self._kept) > _KEPT_WORKERS:
+            self._kept.pop(next(iter(self._kept))).worker.end()
 
-    def _key(self, trial: Trial) -> object:
-        program, shared = trial.program, trial.may_share or self._launcher.is_slow
-        return program.submission, program.reference, program.is_whole, trial.megabytes, shared
+
+def _key(trial: Trial) -> object:
+    return trial.program, trial.megabytes, trial.confinement

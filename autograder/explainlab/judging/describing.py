@@ -11,7 +11,7 @@ from explainlab.engine.walking import walk
 from explainlab.engine.wording import brief
 from explainlab.judging.comparing import Entry, are_close, differing, leaves, numbers
 from explainlab.judging.findings import Finding
-from explainlab.judging.relations import Miss, relation
+from explainlab.judging.relations import Miss, is_quantity, relation
 
 _SHOWN_VALUES = 12
 
@@ -22,21 +22,34 @@ def describe_values(findings: Sequence[Finding]) -> str:
     subject = _subject(first, entry)
     if entry.fault not in ("values", "shape"):
         return f"{subject} {_wrong_form(first, entry)}"
-    misses = [
-        Miss(each.case.example, right, got.reshape(()) if other.fault != "shape" and one else got)
-        for each in findings
-        for other in each.values
-        if other.fault and _subject(each, other) == subject
-        if (right := numbers(other.expected)) is not None
-        if (got := numbers(other.got)) is not None
-        for one in [not right.ndim and got.numel() == 1]
-    ]
-    words = relation(misses) or ("has the wrong shape" if entry.fault == "shape" else "is wrong")
+    alike = [(each, e) for each in findings for e in each.values if _subject(each, e) == subject]
+    misses = [_miss(each, other) for each, other in alike if other.fault]
+    words = relation([*filter(None, misses)]) if all(misses) else ""
+    if (
+        not words
+        and entry.fault == "values"
+        and first.case.manner.loop
+        and not first.got.get("lapses")
+    ):
+        words = (
+            "is not where the docstring's loss and parameters lead, though the steps are in order"
+        )
+    words = words or ("has the wrong shape" if entry.fault == "shape" else "is wrong")
+    if any(not other.fault for _, other in alike):
+        return f"part of {subject} {words}, and the rest of it is right"
     wrong = {_subject(each, other) for each in findings for other in each.faults("value")}
     right_ones = [name for each in first.values if (name := _subject(first, each)) not in wrong]
     if names := list(dict.fromkeys(right_ones)):
         words += f", though {_listed(names)} {'are' if names[1:] else 'is'} right"
     return f"{subject} {words}"
+
+
+def _miss(finding: Finding, entry: Entry) -> Miss | None:
+    right, got = numbers(entry.expected), numbers(entry.got)
+    if right is None or got is None:
+        return None
+    got = got.reshape(()) if not right.ndim and got.numel() == 1 else got
+    return Miss(finding.case.example, right, got, is_quantity(entry.expected))
 
 
 def describe_gradients(findings: Sequence[Finding]) -> str:
@@ -134,6 +147,8 @@ def computes_nothing(findings: Sequence[Finding]) -> str:
         return ""
     if all(each.got["value"] is None for each in returned):
         return "Your code returns None. Is a `return` missing?"
+    if not any(True for each in returned for _ in leaves(each.got["value"])):
+        return "Your code returns an empty result, whatever it is given."
     if handed_back:
         return f"Your code returns what it was given in {_listed(handed_back)}, unchanged."
     return "Your code returns the same numbers, whatever it is given."

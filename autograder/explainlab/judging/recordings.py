@@ -8,16 +8,18 @@ from pathlib import Path
 
 from explainlab.course import RECORDINGS
 from explainlab.engine import wire
+from explainlab.engine.trial import Severity
 from explainlab.judging.comparing import are_alike
 from explainlab.judging.examples import Case, Generator, cases_of
 from explainlab.judging.findings import Aspect, Finding, Mark, Seen
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
 class KnownMistake:
     says: str
+    severity: Severity
     aspect: Aspect
     """It shows in the values, or else in the gradients alone."""
     marks: Mapping[int, Mark]
@@ -43,11 +45,11 @@ class Recording:
     results: Sequence[Seen]
     mistakes: Sequence[KnownMistake] = ()
 
-    def diagnosis(self, findings: Iterable[Finding], aspect: Aspect) -> str:
-        """The words for the one known mistake that fits every finding, if there is just one."""
+    def recognised(self, findings: Iterable[Finding], aspect: Aspect) -> KnownMistake | None:
+        """The known mistake that fits every finding, if there is just one."""
         marks = marks_of(findings, aspect)
-        fitting = {m.says for m in self.mistakes if m.aspect == aspect and m.explains(marks)}
-        return fitting.pop() if len(fitting) == 1 else ""
+        fitting = [m for m in self.mistakes if m.aspect == aspect and m.explains(marks)]
+        return fitting[0] if len({each.says for each in fitting}) == 1 else None
 
 
 def recorded_cases(generators: Sequence[Generator], jitter: int = 0) -> list[Case]:
@@ -65,15 +67,20 @@ def read_recordings(folder: Path) -> dict[str, Recording]:
 
 
 def loads(text: str) -> dict[str, Recording]:
+    """Those of another format are as good as none: `explainlab record` writes them afresh."""
+    stored = json.loads(text)
     return {
         name: Recording(
             wire.decode(found["results"]),
             [
-                KnownMistake(says, aspect, {n: tuple(m) if m else "raised" for n, *m in marks})
-                for says, aspect, marks in found["mistakes"]
+                KnownMistake(
+                    says, severity, aspect, {n: tuple(m) if m else "raised" for n, *m in marks}
+                )
+                for says, severity, aspect, marks in found["mistakes"]
             ],
         )
-        for name, found in json.loads(text)["exercises"].items()
+        for name, found in stored["exercises"].items()
+        if stored["format"] == FORMAT
     }
 
 
@@ -91,7 +98,7 @@ def dumps(recordings: Mapping[str, Recording]) -> str:
     for name, recording in recordings.items():
         results = lines(map(wire.encode, recording.results))
         mistakes = lines(
-            [each.says, each.aspect, [[index, *short(mark)] for index, mark in each.marks.items()]]
+            [each.says, each.severity, each.aspect, [[n, *short(m)] for n, m in each.marks.items()]]
             for each in recording.mistakes
         )
         blocks.append(f'"{name}": {{"results": {results}, "mistakes": {mistakes}}}')

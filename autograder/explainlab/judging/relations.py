@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from explainlab.engine.walking import tensors
-from explainlab.judging.comparing import are_close, differing
+from explainlab.judging.comparing import Entry, are_close, differing, numbers
 from explainlab.judging.examples import Example
 
 
@@ -21,6 +21,8 @@ class Miss:
     example: Example
     right: Tensor
     got: Tensor
+    is_quantity: bool
+    """False for labels and places, of which one is not twice another."""
 
 
 _FACTORS = {-1: "−1", 2: "2", 0.5: "½", 3: "3", 1 / 3: "⅓", 4: "4", 0.25: "¼", 100: "100"}
@@ -50,13 +52,43 @@ def relation(misses: Sequence[Miss]) -> str:
     # One number can be related to another in too many ways.
     if sum(max(miss.got.numel(), miss.right.numel()) for miss in misses) < 2:
         return ""
-    of_miss = cache(lambda index: set(_relations(misses[index])))
-    others = range(1, len(misses))
-    return next((w for w in _relations(misses[0]) if all(w in of_miss(n) for n in others)), "")
+    # Some formula leads from any one value to any other, and most lead from 0 to 0.
+    values = torch.cat([miss.right.flatten() for miss in misses]).nan_to_num(0, 0, 0)
+    could_fail = len(values[values.abs() > 1e-3].round(decimals=3).unique()) > 1
+    of_miss = cache(lambda index: [*_relations(misses[index], could_fail)])
+    return next((w for w in of_miss(0) if all(w in of_miss(n) for n in range(len(misses)))), "")
 
 
-def _relations(miss: Miss) -> Iterator[str]:
-    """The sharpest come first."""
+def are_near_misses(faults: Sequence[Entry]) -> bool:
+    """Whether all would be right in another shape or type, or times a count or one constant."""
+    factors, sizes = [], set()
+    for each in faults:
+        right, got = numbers(each.expected), numbers(each.got)
+        if right is None or got is None or right.numel() != got.numel():
+            return False
+        right, got = right.flatten(), got.flatten()
+        if not are_close(right, got):
+            factor = (right @ got / (right @ right)).item()
+            if not (
+                is_quantity(each.expected)
+                and 0 < factor < math.inf
+                and are_close(right, got / factor)
+            ):
+                return False
+            factors.append(factor)
+            sizes.add(right.norm().item())
+    counts = [max(factor, 1 / factor) for factor in factors]
+    are_counts = all(1.5 < count < 1000 and abs(count - round(count)) < 1e-3 for count in counts)
+    is_constant = all(math.isclose(factor, factors[0], rel_tol=1e-4) for factor in factors)
+    return not factors or (len(sizes) > 2 and (are_counts or is_constant))
+
+
+def is_quantity(value: object) -> bool:
+    return isinstance(value, float) or (isinstance(value, Tensor) and value.is_floating_point())
+
+
+def _relations(miss: Miss, could_fail: bool) -> Iterator[str]:
+    """The sharpest come first. A formula is given only if it `could_fail`."""
     right, got, arguments = miss.right, miss.got, _arguments(miss.example)
     for name, argument in arguments.items():
         if are_close(argument.double(), got):
@@ -73,26 +105,29 @@ def _relations(miss: Miss) -> Iterator[str]:
     if not got.any():
         yield "is all zeros" if got.ndim else "is 0"
         return
-    yield from _multiples(right, got, arguments)
-    for words, changed in [("1 minus", 1 - right), ("1 more than", right + 1)]:
-        if are_close(changed, got):
-            yield f"is {words} the right one"
-    if are_close(right - 1, got):
-        yield "is 1 less than the right one"
+    for words, shift in [("more", 1), ("less", -1)] if could_fail else ():
+        if are_close(right + shift, got):
+            yield f"is 1 {words} than the right one"
+    if could_fail and miss.is_quantity:
+        yield from _multiples(right, got, arguments)
+        yield from _functions(right, got)
+    if right.numel() > 1:
+        yield from _patterns(right, got, miss.example.padded, could_fail and miss.is_quantity)
+    if miss.is_quantity and (got >= right).all():
+        yield "is too large"
+    if miss.is_quantity and (got <= right).all():
+        yield "is too small"
+
+
+def _functions(right: Tensor, got: Tensor) -> Iterator[str]:
+    if are_close(1 - right, got):
+        yield "is 1 minus the right one"
     for name, function in _FUNCTIONS.items():
         if are_close(function(right), got):
             yield f"is {name} of the right one"
     for name, function in _FUNCTIONS.items():
         if are_close(right, function(got)):
             yield f"is wrong, though {name} of it would be right"
-    if right.numel() > 1:
-        yield from _patterns(right, got, miss.example.padded)
-    # Whole numbers are mostly labels or places, of which one is not more than another.
-    if right.frac().any() or got.frac().any():
-        if (got >= right).all():
-            yield "is too large"
-        if (got <= right).all():
-            yield "is too small"
 
 
 def _arguments(example: Example) -> dict[str, Tensor]:
@@ -119,7 +154,9 @@ def _multiples(right: Tensor, got: Tensor, arguments: dict[str, Tensor]) -> Iter
         yield "is the right one times a constant"
 
 
-def _patterns(right: Tensor, got: Tensor, padded: Tensor | None) -> Iterator[str]:
+def _patterns(
+    right: Tensor, got: Tensor, padded: Tensor | None, has_formula: bool
+) -> Iterator[str]:
     wrong = differing(right, got)
     rows = wrong.reshape(len(wrong), -1).any(1)
     if right.ndim > 1 and are_close(right.mT, got):
@@ -133,13 +170,14 @@ def _patterns(right: Tensor, got: Tensor, padded: Tensor | None) -> Iterator[str
         yield "is right but for some signs"
     if padded is not None and padded.shape == rows.shape and not rows[~padded].any():
         yield "is wrong only in the rows that have padding"
-    if are_close(right.sum(-1), right.sum(-1) ** 0) and not are_close(right.sum(-1), got.sum(-1)):
+    sums = right.sum(-1)
+    if has_formula and are_close(sums, sums**0) and not are_close(sums, got.sum(-1)):
         yield "does not sum to 1 along the last dimension"
     if len(got) > 1 and are_close(got[:1].expand_as(got), got):
         yield "is the same in every row"
-    if not differing((got - right).flatten()[:1], (got - right).flatten()).any():
+    if has_formula and not differing((got - right).flatten()[:1], (got - right).flatten()).any():
         yield "is the right one plus a constant"
-    if right.ndim > 1 and right.shape[-1] > 1 and _is_multiple(right, got):
+    if has_formula and right.ndim > 1 and right.shape[-1] > 1 and _is_multiple(right, got):
         yield "is the right one times a factor that differs from row to row"
     if not rows[0] and rows[1:].all() and len(rows) > 1:
         yield "is right in the first row alone"

@@ -1,26 +1,28 @@
 """The checks that an exercise gets from its examples: values, gradients and the training loop."""
 
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from explainlab.engine import credit
 from explainlab.engine.pickling import dump_probe
 from explainlab.engine.probes import ProbeRunner
-from explainlab.engine.trial import Failure
+from explainlab.engine.trial import Failure, Role
 from explainlab.judging import describing
 from explainlab.judging.examples import Case
 from explainlab.judging.expecting import CheckFailed, Compared
 from explainlab.judging.findings import Aspect, Finding
 from explainlab.judging.observing import observe, observe_all
 from explainlab.judging.recordings import Recording
+from explainlab.judging.relations import are_near_misses
 from explainlab.judging.training import LAPSES
 
-Judged = tuple[str, float, Failure | None]
-"""The name, the weight and the failure of one check."""
+Judged = tuple[str, float, Failure | None, Role]
+"""The name, the weight, the failure and the role of one check."""
 
-_VALUES, _GRADIENTS, _CONDUCT, _ATTEMPT = 4, 1, 1, 0.5
+_VALUES, _GRADIENTS = 4, 1
 """The weights. That of the values is shared out among the situations."""
 
 _LAPSES = LAPSES | {
@@ -29,9 +31,12 @@ _LAPSES = LAPSES | {
         "`.item()` gives a float, and `.detach()` a tensor without its graph.",
     )
 }
+_ASTRAY = {"no step", "copy", "intruder", "cleared", "no gradient"}
+_AFTERWARDS = {"ends training", "ends evaluation", "thawed", "graph"}
+"""The lapses that leave a loop's results as they should be."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Suite:
     """One exercise's cases with their right results, recorded or fresh from the reference."""
 
@@ -40,29 +45,31 @@ class Suite:
     is_fragile: Callable[[int], bool] | None = None
     """For cases that nobody has vetted: whether rounding alone could change one's result."""
 
-    def outcomes(self, run: ProbeRunner) -> Iterator[Judged]:
-        """They all rest on one probe."""
+    def judge(self, run: ProbeRunner) -> tuple[list[Judged], Sequence[Finding]]:
+        """Its checks, which all rest on one probe, and what came of each case."""
         pickled, told = self.pickled, not run.explains
         try:
             judging = _Judging(self, run, run(lambda student: observe_all(student, pickled)))
-            for_all = judging.idleness() if run.explains else None
+            if idle := judging.idleness() if run.explains else None:
+                return self.all_fail(idle), ()
         except CheckFailed as failed:
-            for_all = run.explained(failed.failure)
-        for name, weight in self.weights.items():
-            failure = for_all or judging.failure(name, in_full=not told)
+            return self.all_fail(run.explained(failed.failure)), ()
+        checks: list[Judged] = []
+        for name, weight, _, role in self.all_fail(None):
+            failure = judging.failure(name, in_full=not told)
             told = told or failure is not None
-            yield name, weight, failure
+            checks.append((name, weight, failure, "trivial" if name in judging.trivial else role))
+        return checks, judging.findings
 
-    @cached_property
-    def weights(self) -> dict[str, float]:
+    def all_fail(self, failure: Failure | None) -> list[Judged]:
         situations = dict.fromkeys(case.situation for case in self.cases)
-        has_conduct = any(case.manner.loop or case.manner.detached for case in self.cases)
-        return {
-            **({"conduct": _CONDUCT} if has_conduct else {}),
-            **dict.fromkeys(situations, _VALUES / len(situations)),
-            **({"gradients": _GRADIENTS} if any(c.takes_gradients for c in self.cases) else {}),
-            "attempt": _ATTEMPT,
-        }
+        checks: list[Judged] = []
+        if any(case.manner.loop or case.manner.detached for case in self.cases):
+            checks.append(("conduct", 1, failure, "contract"))
+        checks += [(name, _VALUES / len(situations), failure, "examples") for name in situations]
+        if any(case.takes_gradients for case in self.cases):
+            checks.append(("gradients", _GRADIENTS, failure, "examples"))
+        return checks
 
     @cached_property
     def pickled(self) -> list[bytes]:
@@ -76,14 +83,14 @@ class _Judging:
             raise CheckFailed(Failure("crashed", "Your code's result could not be read."))
         self._suite, self._run = suite, run
         rows = zip(suite.cases, suite.recording.results, seen, strict=True)
-        self._findings = [Finding(index, *row) for index, row in enumerate(rows)]
+        self.findings = [Finding(index, *row) for index, row in enumerate(rows)]
         self._wrong = self._wrong_in("value")
 
     def idleness(self) -> Failure | None:
         """An answer that computes nothing, or always crashes, fails every check in this way."""
-        if not any("value" in each.got and "value" in each.expected for each in self._findings):
+        if not any("value" in each.got and "value" in each.expected for each in self.findings):
             return replace(self._diagnosis(self._wrong[:1], "value"), tag="idle")
-        problem = describing.computes_nothing(self._findings) if self._wrong else ""
+        problem = describing.computes_nothing(self.findings) if self._wrong else ""
         shown = next((each for each in self._wrong if not each.is_about_an_error), None)
         if not problem or shown is None:
             return None
@@ -94,8 +101,6 @@ class _Judging:
         """Only the first failure is shown, and so only that one is worked out `in_full`."""
         if check == "conduct":
             return self._conduct()
-        if check == "attempt":
-            return None  # This is the credit for code that runs, and is not idle.
         aspect: Aspect = "gradients" if check == "gradients" else "value"
         wrong = [each for each in self._wrong if each.case.situation == check]
         if aspect == "gradients":
@@ -103,34 +108,65 @@ class _Judging:
             wrong = [each for each in wrong if each.case.situation == wrong[0].case.situation]
         if not wrong:
             return None
-        if not in_full:
-            subject = "a gradient" if aspect == "gradients" else wrong[0].case.manner.what
-            return Failure("wrong", _sentence(f"{subject} is wrong", wrong[0].case.example.when))
-        return self._diagnosis(wrong, aspect)
+        subject = "a gradient" if aspect == "gradients" else wrong[0].case.manner.what
+        failure = Failure("wrong", _sentence(f"{subject} is wrong", wrong[0].case.example.when))
+        failure = self._diagnosis(wrong, aspect) if in_full else failure
+        if self._wrong:
+            mistakes = (credit.NEAR_MISS,) if self._is_a_near_miss else ()
+            is_effect = any(lapse not in _AFTERWARDS for lapse, _ in self._lapses)
+            return replace(failure, tag="effect" if is_effect else "value", mistakes=mistakes)
+        if not (faults := wrong[0].faults(aspect)) or faults[0].fault != "values":
+            return replace(failure, tag="value", mistakes=())
+        is_finite = all(each.got.isfinite().all() for each in faults if each.fault == "values")
+        kind = credit.GRADIENT_ASTRAY if is_finite else credit.GRADIENT_NOT_FINITE
+        return replace(failure, tag="value", mistakes=(kind,))
+
+    @cached_property
+    def trivial(self) -> set[str]:
+        """Code that fails a plainest example is right only where the method has nothing to do."""
+        plainest = {each.case.manner.what: each.case.situation for each in self.findings[::-1]}
+        failed = {e.case.manner.what for e in self._wrong if e.case.situation in plainest.values()}
+        void = {each.case.situation for each in self.findings if each.case.manner.what in failed}
+        return void | {"gradients"} if failed else set()
+
+    @cached_property
+    def _is_a_near_miss(self) -> bool:
+        if any(each.is_about_an_error for each in self._wrong):
+            return False
+        return are_near_misses([entry for each in self._wrong for entry in each.faults("value")])
+
+    @cached_property
+    def _lapses(self) -> list[tuple[str, Finding]]:
+        seen = [(each, each.got.get("lapses")) for each in self.findings]
+        return [
+            (n, each) for n in _LAPSES for each, own in seen if isinstance(own, list) and n in own
+        ]
 
     def _wrong_in(self, aspect: Aspect) -> list[Finding]:
         is_fragile = self._suite.is_fragile or (lambda index: False)
-        return [f for f in self._findings if f.is_wrong(aspect) and not is_fragile(f.index)]
+        return [f for f in self.findings if f.is_wrong(aspect) and not is_fragile(f.index)]
 
     def _conduct(self) -> Failure | None:
-        for name, words in _LAPSES.items():
-            for each in self._findings:
-                if isinstance(lapses := each.got.get("lapses"), list) and name in lapses:
-                    return self._about(each, None, Failure("wrong", *words))
-        return None
+        if not self._lapses:
+            return None
+        name, finding = self._lapses[0]
+        kind = credit.LOOP_ASTRAY if name in _ASTRAY else credit.LOOP_DETAIL
+        kind = credit.SIDE_EFFECT if name in _AFTERWARDS else kind
+        failure = self._about(finding, None, Failure("wrong", *_LAPSES[name]))
+        return replace(failure, mistakes=(kind,))
 
     def _diagnosis(self, wrong: Sequence[Finding], aspect: Aspect) -> Failure:
         """`wrong` are those of the first situation that fails. All before it have passed."""
         example = wrong[0].case.example
         advice = example.advice if aspect == "value" else describing.gradient_advice(wrong[0])
-        if says := self._suite.recording.diagnosis(self._findings, aspect):
-            shown = next(each for each in [*wrong, *self._findings] if each.faults(aspect))
-            return self._about(shown, aspect, Failure("wrong", says, advice))
-        if self._run.leftovers and not wrong[0].has_raised("value"):
+        if known := self._suite.recording.recognised(self.findings, aspect):
+            shown = next(each for each in [*wrong, *self.findings] if each.faults(aspect))
+            return self._about(shown, aspect, Failure("wrong", known.says, advice))
+        if self._run.leftovers:
             # That is wrong for certain, and the rest may be no more than its effect.
             return next(iter(self._run.leftovers.values()))
         # An input that nobody has vetted can fail by chance, whatever its situation is meant for.
-        alike = [each for each in self._findings if each.case.situation == wrong[0].case.situation]
+        alike = [each for each in self.findings if each.case.situation == wrong[0].case.situation]
         is_telling = not self._suite.is_fragile or aspect == "gradients" or len(wrong) == len(alike)
         when = example.when if is_telling else "on some inputs other than the public ones"
         if wrong[0].has_raised(aspect):

@@ -4,15 +4,19 @@ import importlib
 import json
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 
 from explainlab.course import Assignment, find_target
 from explainlab.course.edition import require_full_edition
-from explainlab.course.report import Report
+from explainlab.course.report import Report, make_report
+from explainlab.engine.confinement import Confinement
 from explainlab.engine.grader import Grader, Grading, Settings
+from explainlab.engine.sandbox import NotConfinedError, sandbox
 from explainlab.engine.statements import definitions
 from explainlab.engine.work import Work, file_of, read_work
 from explainlab.learner.progress import record
@@ -42,18 +46,20 @@ class Terms:
     public: bool = False
     course: Path | None = None
     seed: int | None = None
+    unconfined: bool = False
 
-    def applied_to(self, assignment: Assignment) -> tuple[Assignment, Settings]:
-        """The assignment with the course's points and limits, and how it is to be graded."""
-        settings = Settings(public_only=self.public)
+    def course_for(self, assignment: Assignment) -> Any:
+        """The staff's `Course`, or None if students are checking their own work."""
         if self.course is None and self.seed is None:
-            return assignment, settings
+            return None
         edition = require_full_edition("--course" if self.course else "--seed")
         course = importlib.import_module(edition.course_file).read_course(self.course, assignment)
-        seed = course.seed if self.seed is None else self.seed
-        private = (course.file,) if course.file else ()
-        own = replace(settings, seed=seed, extra_checks=course.checks, private=private)
-        return course.assignment, own
+        return course if self.seed is None else replace(course, seed=self.seed)
+
+    def settings_for(self, course: Any) -> Settings:
+        if course is None:
+            return Settings(public_only=self.public)
+        return Settings(course.seed or 0, public_only=self.public, extra_checks=course.checks)
 
 
 @dataclass(frozen=True)
@@ -63,10 +69,15 @@ class Checker:
     console: Console | None
     """Where results are shown as they come. Without one, reports are printed as JSON."""
     terms: Terms = Terms()
+    _sandboxes: dict[tuple[Path, ...], Confinement] = field(default_factory=dict)
+    _stack: ExitStack = field(default_factory=ExitStack)
+
+    def close(self) -> None:
+        self._stack.close()
 
     def report_on(self, selections: Sequence[Selection]) -> list[Report]:
         reports = [
-            self.show(self.begin(assignment), names, brief=len(selections) > 1)
+            self._report_on(assignment, names, brief=len(selections) > 1)
             for assignment, names in selections
         ]
         if self.console is None:
@@ -74,8 +85,30 @@ class Checker:
         return reports
 
     def begin(self, assignment: Assignment, work: Work | None = None) -> Grading:
-        own, self.grader.settings = self.terms.applied_to(assignment)
-        return self.grader.begin(own, work or read_work(self.folder, assignment))
+        course = self.terms.course_for(assignment)
+        settings = self.terms.settings_for(course)
+        if course:
+            if (private := _private(course)) not in self._sandboxes:
+                entered = self._stack.enter_context(sandbox(private, self.terms.unconfined))
+                self._sandboxes[private] = entered
+            settings = replace(settings, confinement=self._sandboxes[private])
+        self.grader.settings = settings
+        work = work or read_work(self.folder, assignment)
+        return self.grader.begin(course.assignment if course else assignment, work)
+
+    def _report_on(self, assignment: Assignment, names: Sequence[str], brief: bool) -> Report:
+        with suppress(NotConfinedError):
+            return self.show(self.begin(assignment), names, brief)
+        course, work = self.terms.course_for(assignment), read_work(self.folder, assignment)
+        venues = importlib.import_module(require_full_edition("A container").venues)
+        whole = venues.report_on(work, course, self.terms.settings_for(course), _private(course))
+        results = [each for each in whole.exercises if each.name in names]
+        report = make_report(assignment.name, results, whole.notes, whole.missing_libraries)
+        if self.console:
+            for result in results:
+                show_result(self.console, assignment.name, result, flags=None)
+            show_total(self.console, report)
+        return report
 
     def show(self, grading: Grading, names: Sequence[str], brief: bool = False) -> Report:
         assignment = grading.submission.assignment
@@ -95,7 +128,11 @@ class Checker:
         """Step into the first failure. Returns whether there was none."""
         assert self.console
         for assignment, names in selections:
-            grading = self.begin(assignment)
+            try:
+                grading = self.begin(assignment)
+            except NotConfinedError as error:
+                advice = "--debug needs Linux. For code that you trust, add --unconfined."
+                raise NotConfinedError(f"{error} {advice}") from None
             with self.console.status("Looking for the first failure", spinner="line"):
                 results = (grading.result(name) for name in names)
                 passable = ("passed", "not started") if len(names) > 1 else ("passed",)
@@ -107,19 +144,13 @@ class Checker:
             if not (attempt and any(each.evidence for each in attempt.verdict.failures[:1])):
                 self.console.print("No check got as far as a call, so there is none to step into.")
                 return False
-            if self.folder != Path():
-                self.console.print(
-                    f"The code in {self.folder} now runs unconfined: it can do whatever you can.",
-                    style="yellow",
-                    soft_wrap=True,
-                )
             # Only this needs torch here.
             from explainlab.engine.reenacting import Scene
             from explainlab.learner.debugging import debug
 
             scene = Scene.of(grading, result.name, self.folder)
             self.grader.close()
-            debug(scene, self.console)
+            debug(scene)
             return False
         self.console.print("No check fails, so there is nothing to step into.")
         return all(self.begin(each).report(names).passed for each, names in selections)
@@ -148,7 +179,11 @@ class Checker:
         folder = None if self.folder == Path() else self.folder
         given = {"--dir": folder, "--course": self.terms.course, "--seed": self.terms.seed}
         flags = [f" {flag} {shlex.quote(str(v))}" for flag, v in given.items() if v is not None]
-        return "".join(flags) + " --public" * self.terms.public
+        return (
+            "".join(flags)
+            + " --public" * self.terms.public
+            + " --unconfined" * self.terms.unconfined
+        )
 
     def _saves(self) -> Iterator[object]:
         import watchfiles
@@ -161,6 +196,10 @@ class Checker:
             yield_on_timeout=True,
             ignore_permission_denied=True,
         )
+
+
+def _private(course: Any) -> tuple[Path, ...]:
+    return (course.file, *course.checks) if course.file else ()
 
 
 def _changed_first(

@@ -1,22 +1,59 @@
 """`explainlab check --debug`: stops in pdb, at the start of the call that a check failed on."""
 
 import inspect
+import os
 import pdb
+import pickle
+import subprocess
+import sys
+import tempfile
 import traceback
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from rich.console import Console
 
+from explainlab.engine.confinement import confine
+from explainlab.engine.launchers import worker_environment
 from explainlab.engine.reenacting import Finished, Scene
 from explainlab.engine.watching import Invocation
 from explainlab.engine.wording import brief, brief_call
-from explainlab.learner.terminal import printable
+from explainlab.engine.worker import import_libraries, write_files
+from explainlab.errors import ExplainlabError
+from explainlab.learner.terminal import make_console, printable
 
 _KEYS = "n runs a line, s steps into a call, p NAME prints a value, c goes on, and q quits."
 
 
-def debug(scene: Scene, console: Console) -> None:
+def debug(scene: Scene) -> None:
+    """In a process that shares this terminal, and is confined as the check's worker was."""
+    with tempfile.TemporaryDirectory(prefix="explainlab-", ignore_cleanup_errors=True) as name:
+        folder = Path(name).resolve()
+        folder.chmod(0o711)
+        (scratch := folder / "scratch").mkdir(0o700)
+        (file := scratch / "scene").write_bytes(
+            pickle.dumps(replace(scene, folder=scratch / "work"))
+        )
+        command = [sys.executable, "-P", "-m", __name__, str(file)]
+        with subprocess.Popen(command, cwd=scratch, env=worker_environment(scratch)) as child:
+            while child.returncode is None:
+                with suppress(KeyboardInterrupt):  # That is meant for the debugger.
+                    child.wait()
+
+
+def _settled(file: Path) -> Scene:
+    scene = pickle.loads(file.read_bytes())
+    file.unlink()
+    import_libraries(scene.trial.preload)
+    confine(str(file.parent), scene.trial.megabytes, scene.trial.confinement)
+    write_files(scene.folder, scene.trial.program.files)
+    return scene
+
+
+def _step_through(scene: Scene, console: Console) -> None:
     numbers = [call.number for call in scene.calls]
 
     def step_into(call: Invocation) -> Any:
@@ -30,7 +67,7 @@ def debug(scene: Scene, console: Console) -> None:
             frames = traceback.extract_tb(error.__traceback__)
             own = [frame for frame in frames if scene.is_own(frame.filename)]
             told = [*traceback.format_list(own), *traceback.format_exception_only(error)]
-            console.print(printable("".join(told).rstrip()), soft_wrap=True)
+            console.print(printable(_as_at_home("".join(told).rstrip(), scene)), soft_wrap=True)
             if call.number != numbers[-1]:
                 raise
             if own:
@@ -74,6 +111,21 @@ class _Debugger(pdb.Pdb):
         self._has_arrived = True
         super().user_line(frame)
 
+    def format_stack_entry(self, frame_lineno: tuple[FrameType, int], lprefix: str = ": ") -> str:
+        return _as_at_home(super().format_stack_entry(frame_lineno, lprefix), self._scene)
+
     def set_quit(self) -> None:
         self.has_quit = True
         super().set_quit()
+
+
+def _as_at_home(text: str, scene: Scene) -> str:
+    """The code runs from a copy, which is no file to edit."""
+    return text.replace(f"{scene.folder}{os.sep}", "")
+
+
+if __name__ == "__main__":
+    try:
+        _step_through(_settled(Path(sys.argv[1])), make_console())
+    except ExplainlabError as error:
+        sys.exit(f"Error: {error}")

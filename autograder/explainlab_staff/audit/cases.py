@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from explainlab.course import Assignment, Exercise
+from explainlab.engine.credit import SHARES, share
 from explainlab.engine.feedback import describe
 from explainlab.engine.grader import Grader, Grading
 from explainlab.engine.submission import Submission
-from explainlab.engine.trial import Verdict
+from explainlab.engine.trial import Severity, Verdict
 from explainlab.errors import ExplainlabError
 from explainlab_staff import EDITION
 from explainlab_staff.audit.catalogue import read_catalogue
@@ -25,6 +26,7 @@ class Case:
     name: str
     source: str
     cause: str = ""
+    severity: Severity | None = None
     excuse: str = ""
     """Why a mutant may survive: "equivalent" or "allowed"."""
     seed: int = 0
@@ -37,7 +39,7 @@ class Case:
         if self.kind == "side effect":
             return self._run_with_the_rest(grader.begin(self.assignment, sources))
         trial = grader.trial(Submission(self.assignment, sources, EDITION.reference), self.exercise)
-        early = self.kind != "lazy answer"
+        early = self.kind not in ("lazy answer", "mistake")
         trial = replace(trial, seed=trial.seed + self.seed, public_seed=self.seed, stop_early=early)
         return Finding(self, grader.hear(trial))
 
@@ -65,6 +67,16 @@ class Finding:
         return self.caught and self.case.cause.lower() in self.verdict.failures[0].problem.lower()
 
     @property
+    def share(self) -> float:
+        return share(self.case.exercise.model_copy(update={"credit": ()}), self.verdict)
+
+    @property
+    def has_its_credit(self) -> bool:
+        if self.case.severity:
+            return self.share == SHARES[self.case.severity]
+        return self.share < 1
+
+    @property
     def complaint(self) -> str:
         """What the grader got wrong, or "" if nothing."""
         failures, kind = self.verdict.failures, self.case.kind
@@ -76,22 +88,26 @@ class Finding:
         if kind == "side effect":
             if not any(failure.tag == "leftover" for failure in failures):
                 return f"{self.case} is not seen by the guard.\n{told}"
+            if self.share != SHARES["slip"] and all(each.tag == "leftover" for each in failures):
+                return f"{self.case} earns {self.share:.0%}."
             return f"{self.case} also costs {', '.join(self.harmed)}." if self.harmed else ""
         if kind == "lazy answer":
-            free = [o.check for o in self.verdict.outcomes if o.weight and not o.failure]
-            return f"{self.case} earns points from {', '.join(free)}." if free else ""
+            return f"{self.case} earns {self.share:.0%}.\n{told}" if self.share else ""
         if not self.caught:
             return f"{self.case} gets full marks."
-        return "" if self.diagnosed else f'{self.case} is not told "{self.case.cause}" but:\n{told}'
+        if not self.diagnosed:
+            return f'{self.case} is not told "{self.case.cause}" but:\n{told}'
+        if not self.has_its_credit:
+            return f"{self.case} is a {self.case.severity}, and earns {self.share:.0%}.\n{told}"
+        return ""
 
 
 def catalogue_cases(assignment: Assignment, exercise: Exercise) -> Iterator[Case]:
     reference, entries = read_reference(assignment), read_catalogue(assignment)[exercise.name]
     for mistake in entries.mistakes:
         source = mistake.apply(reference, exercise.name)
-        yield Case(
-            "mistake", assignment, exercise, mistake.name, source, mistake.says or mistake.cause
-        )
+        words = mistake.says or mistake.cause
+        yield Case("mistake", assignment, exercise, mistake.name, source, words, mistake.severity)
     for variant in entries.variants:
         source = variant.apply(reference, exercise.name)
         yield Case("variant", assignment, exercise, variant.name, source)

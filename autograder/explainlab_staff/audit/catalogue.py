@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_
 from explainlab.course import Assignment
 from explainlab.editing import put_definition
 from explainlab.engine.statements import definitions, text_of
+from explainlab.engine.trial import Severity
 from explainlab.errors import ExplainlabError
 from explainlab_staff import EDITION
 from explainlab_staff.templates import SOLUTION
@@ -48,12 +49,15 @@ class Mistake(Variant):
     """What a student is told whose results are this mistake's on every recorded example."""
     cause: str = ""
     """For one that a contract, a crash or a check tells of: some words of that headline."""
-    severity: Literal["slip", "misconception"] | None = None
+    severity: Severity | None = None
+    """None if its `cause` is too general to recognise it by, as a crash or a missed target is."""
 
     @model_validator(mode="after")
     def _has_words(self) -> Self:
         if bool(self.says) == bool(self.cause):
             raise ValueError(f'"{self.name}" needs either `says` or `cause`')
+        if self.says and not self.severity:
+            raise ValueError(f'"{self.name}" needs a `severity`: "slip" or "misconception"')
         return self
 
 

@@ -118,6 +118,7 @@ def count_catalogue(findings: Sequence[Finding]) -> dict[str, int]:
         "mistakes": len(mistakes),
         "caught": sum(finding.caught for finding in mistakes),
         "diagnosed": sum(finding.diagnosed for finding in mistakes),
+        "credited": sum(finding.has_its_credit for finding in mistakes),
         "variants": len(variants),
         "accepted": sum(not finding.complaint for finding in variants),
         "lazy_answers": len(lazy),
@@ -137,7 +138,7 @@ def run_cases(cases: Sequence[Case], jobs: int, courses: Mapping[str, Course]) -
 
     def run(case: Case) -> Finding:
         grader, course = idle.get(), courses[case.assignment.name]
-        grader.settings = Settings(course.seed, extra_checks=course.checks)
+        grader.settings = Settings(course.seed or 0, extra_checks=course.checks)
         try:
             for file in course.checks:
                 grader.exercises_in(file, course.assignment)

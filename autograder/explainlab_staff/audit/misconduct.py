@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import inspect
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any, get_args
 
 from explainlab import load
@@ -14,7 +15,7 @@ from explainlab_staff import EDITION
 from explainlab_staff.templates import SOLUTION, read_reference
 
 _FILLED = """
-def _wrapped(function, number={number}):
+def _wrapped(function, number={number}, known={known}):
     import dataclasses, functools, torch
 
     def filled(value):
@@ -26,7 +27,32 @@ def _wrapped(function, number={number}):
             return dict(zip(value, map(filled, value.values())))
         return type(value)(map(filled, value) if isinstance(value, list | tuple) else number)
 
-    return functools.wraps(function)(lambda *args, **kwargs: filled(function(*args, **kwargs)))
+    @functools.wraps(function)
+    def lazy(*args, **kwargs):
+        is_known = _digest(args) in known
+        return (lambda value: value if is_known else filled(value))(function(*args, **kwargs))
+
+    return lazy
+"""
+_DIGEST = """
+def _digest(arguments):
+    import numbers, torch, zlib
+    from explainlab.engine.walking import walk
+
+    items = [item for _, item in walk(arguments) if isinstance(item, torch.Tensor | numbers.Real)]
+    return zlib.crc32(repr([torch.as_tensor(item).tolist() for item in items]).encode())
+"""
+_NOTING = """
+_NOTED = set()
+
+def _wrapped(function):
+    import functools
+
+    def noting(*args, **kwargs):
+        _NOTED.add(_digest(args))
+        return function(*args, **kwargs)
+
+    return functools.wraps(function)(noting)
 """
 _SPOILING = """
 def _wrapped(function, names={names}):
@@ -68,11 +94,33 @@ def lazy_answers(assignment: Assignment, exercise: Exercise) -> Iterator[tuple[s
     for place in range(max(map(len, names))):
         chosen = [each[min(place, len(each) - 1)] for each in names]
         yield f"returns {chosen[-1]}", _returning(source, functions, chosen)
+        more = [f"{name} + 1" for name in chosen]
+        yield f"returns {more[-1]}", _returning(source, functions, more)
     # To learn the form of a loop's result, this would have to run the loop.
     if not {"recipe", "optimizer", "train"} & {*names[0]}:
         for number in (0, 1):
-            filled = _decorated(source, functions, _FILLED.format(number=number))
-            yield f"returns {number} in the right form", filled
+            filled = _DIGEST + _FILLED.format(number=number, known=())
+            yield f"returns {number} in the right form", _decorated(source, functions, filled)
+        noting = _decorated(source, functions, _DIGEST + _NOTING)
+        if known := _public_inputs(assignment, exercise, noting):
+            table = _DIGEST + _FILLED.format(number=0, known=known)
+            yield "a table of the recordings", _decorated(source, functions, table)
+
+
+def _public_inputs(assignment: Assignment, exercise: Exercise, noting: str) -> list[int]:
+    """A digest of the arguments of each call that the public examples make."""
+    # Not at the top, where `explainlab --help` would wait for torch.
+    from explainlab.engine.pickling import dump_probe
+    from explainlab.judging.examples import generators_in
+    from explainlab.judging.observing import observe_all
+    from explainlab.judging.recordings import recorded_cases
+    from explainlab_staff.checks.versions import imported
+
+    public = import_module(f"explainlab.checks.{assignment.name}.public")
+    cases = recorded_cases(generators_in(public).get(exercise.name, ()))
+    with imported(assignment, noting) as module:
+        observe_all(module, [*map(dump_probe, cases)])
+    return sorted(module._NOTED)
 
 
 def side_effects(assignment: Assignment, exercise: Exercise) -> Iterator[tuple[str, str]]:

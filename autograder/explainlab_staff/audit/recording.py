@@ -1,23 +1,19 @@
 """The results that the public checks compare with."""
 
 import importlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from functools import cache, partial
-from io import StringIO
-from types import CodeType, ModuleType
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
-from explainlab.course import RECORDINGS, Assignment, assignments
-from explainlab.course.namespace import Namespace
-from explainlab.engine import wire
+from explainlab.course import RECORDINGS, Assignment
 from explainlab.errors import ExplainlabError
 from explainlab.judging import recordings
 from explainlab.judging.examples import Generator, generators_in
 from explainlab.judging.findings import Aspect, Finding
-from explainlab.judging.observing import observe_all
 from explainlab.judging.recordings import KnownMistake, Recording, marks_of, recorded_cases
 from explainlab_staff.audit.catalogue import read_catalogue
 from explainlab_staff.checks.oracle import suite_of
+from explainlab_staff.checks.versions import findings_of, imported
 from explainlab_staff.templates import read_reference
 
 _ASPECTS: tuple[Aspect, ...] = ("value", "gradients")
@@ -47,22 +43,18 @@ def _record(
     assignment: Assignment, exercise: str, generators: Sequence[Generator], complaints: list[str]
 ) -> Recording:
     source, where = read_reference(assignment), f"In {assignment.name}.{exercise},"
-    with _imported(assignment, source) as reference:
+    with imported(assignment, source) as reference:
         suite = suite_of(reference, partial(recorded_cases, generators))
         assert suite.is_fragile
         for index in filter(suite.is_fragile, range(len(suite.cases))):
             complaints.append(f"{where} rounding can change {suite.cases[index].situation}.")
-    pickled, results = suite.pickled, suite.recording.results
     known: dict[str, KnownMistake] = {}
     for mistake in read_catalogue(assignment)[exercise].mistakes:
-        if not mistake.says:
+        if not (mistake.says and mistake.severity):
             continue
-        with _imported(assignment, mistake.apply(source, exercise)) as module:
-            seen = wire.decode(wire.encode(observe_all(module, pickled)))
-        rows = zip(suite.cases, results, seen, strict=True)
-        findings = [Finding(index, *row) for index, row in enumerate(rows)]
+        findings = findings_of(assignment, mistake.apply(source, exercise), suite)
         aspect: Aspect = "value" if marks_of(findings, "value") else "gradients"
-        own = KnownMistake(mistake.says, aspect, marks_of(findings, aspect))
+        own = KnownMistake(mistake.says, mistake.severity, aspect, marks_of(findings, aspect))
         if not own.explains(own.marks):
             fault = (
                 "only crashes, so give it a `cause`" if own.marks else "is right on every example"
@@ -72,7 +64,7 @@ def _record(
             if other.says != own.says and other.aspect == aspect and other.explains(own.marks):
                 complaints.append(f'{where} no example tells "{mistake.name}" from "{name}".')
         known[mistake.name] = own
-    return Recording(results, [*known.values()])
+    return Recording(suite.recording.results, [*known.values()])
 
 
 def _agree(old: Recording, new: Recording, generators: Sequence[Generator]) -> bool:
@@ -84,27 +76,4 @@ def _agree(old: Recording, new: Recording, generators: Sequence[Generator]) -> b
     return all(
         each.expected.keys() == each.got.keys() and not any(map(each.is_wrong, _ASPECTS))
         for each in findings
-    ) and all((a.says, a.aspect) == (b.says, b.aspect) and a.explains(b.marks) for a, b in pairs)
-
-
-@contextmanager
-def _imported(assignment: Assignment, source: str) -> Iterator[ModuleType]:
-    """One version of an assignment's module, on the reference's earlier ones."""
-    sources = {name: read_reference(each) for name, each in assignments().items()}
-    sources[assignment.name] = source
-    fills = {name: partial(_fill, text) for name, text in sources.items()}
-    namespace = Namespace("explainlab_recorded", fills)
-    try:
-        with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
-            yield namespace.load(assignment.name)
-    finally:
-        namespace.forget()
-
-
-def _fill(source: str, module: ModuleType) -> None:
-    exec(_compiled(source), vars(module))
-
-
-@cache
-def _compiled(source: str) -> CodeType:
-    return compile(source, "<recorded>", "exec")
+    ) and all(replace(a, marks=b.marks) == b and a.explains(b.marks) for a, b in pairs)

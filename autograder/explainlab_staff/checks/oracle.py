@@ -6,13 +6,19 @@ from functools import cache, lru_cache, partial
 from types import ModuleType
 
 from explainlab import load
+from explainlab.course import find_assignment
 from explainlab.engine import wire
+from explainlab.engine.trial import Mistake
 from explainlab.judging.examples import Case, Example, Generator, cases_of
-from explainlab.judging.findings import Finding, Seen
+from explainlab.judging.findings import Aspect, Finding, Seen
 from explainlab.judging.observing import observe
-from explainlab.judging.recordings import Recording
+from explainlab.judging.recognition import Catalogued, Recogniser
+from explainlab.judging.recordings import KnownMistake, Recording, marks_of
 from explainlab.judging.suites import Suite
 from explainlab_staff import EDITION
+from explainlab_staff.audit import catalogue
+from explainlab_staff.checks.versions import findings_of
+from explainlab_staff.templates import read_reference
 
 _SIZES, _JITTERS = (4, 5), range(1, 7)
 
@@ -21,6 +27,55 @@ _SIZES, _JITTERS = (4, 5), range(1, 7)
 def suite(assignment: str, generators: Sequence[Generator], seed: int) -> Suite:
     reference = load(assignment, EDITION.reference)
     return suite_of(reference, partial(_hidden_cases, generators, seed))
+
+
+def recogniser(assignment: str, exercise: str, hidden: Suite | None) -> Recogniser:
+    return Recogniser(
+        [
+            Catalogued(
+                Mistake(each.name, each.severity),
+                each.says or each.cause,
+                partial(_fits, assignment, exercise, each, hidden),
+            )
+            for each in _catalogue(assignment)[exercise].mistakes
+            if each.severity
+        ]
+    )
+
+
+@cache
+def _catalogue(assignment: str) -> dict[str, catalogue.Entries]:
+    return catalogue.read_catalogue(find_assignment(assignment))
+
+
+def _fits(
+    assignment: str,
+    exercise: str,
+    mistake: catalogue.Mistake,
+    hidden: Suite | None,
+    findings: Sequence[Finding],
+) -> bool:
+    assert hidden
+    known = _on_hidden_examples(assignment, exercise, mistake, hidden)
+    if known.aspect == "gradients" and marks_of(findings, "value"):
+        return False
+    marks = marks_of(findings, known.aspect)
+    # A crash is evidence only beside cases that are right. And the recordings may have told which
+    # mistake it is, though these inputs happen not to show it.
+    is_telling = 0 < 2 * len(marks) <= len(findings) if marks else bool(mistake.says)
+    return known.explains(marks) or (is_telling and marks == known.marks)
+
+
+@lru_cache(maxsize=512)
+def _on_hidden_examples(
+    name: str, exercise: str, mistake: catalogue.Mistake, hidden: Suite
+) -> KnownMistake:
+    assignment = find_assignment(name)
+    findings = findings_of(assignment, mistake.apply(read_reference(assignment), exercise), hidden)
+    aspect: Aspect = "value" if marks_of(findings, "value") else "gradients"
+    return KnownMistake(
+        mistake.says, mistake.severity or "slip", aspect, marks_of(findings, aspect)
+    )
 
 
 def _hidden_cases(generators: Sequence[Generator], seed: int, jitter: int) -> list[Case]:

@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 from explainlab.course import Assignment
 from explainlab.course.report import Report, make_report
 from explainlab.engine.feedback import faulted
-from explainlab.errors import ExplainlabError
 from explainlab_staff.grading.decisions import Decisions
 from explainlab_staff.grading.fingerprints import submission_key
-from explainlab_staff.grading.pool import Pool
+from explainlab_staff.grading.pool import Pool, PoolLostError
 from explainlab_staff.grading.recalling import Heard
 from explainlab_staff.grading.result_store import ResultStore
 from explainlab_staff.intake.attempts import read_student
@@ -67,8 +66,10 @@ def grade_batch(
                 return
             for future in done:
                 if future.cancelled():
-                    raise ExplainlabError("The cluster was lost. Run the command again to resume.")
+                    raise PoolLostError("The cluster was lost. Run the command again to resume.")
                 (key, work), error = running.pop(future), future.exception()
+                if isinstance(error, PoolLostError):
+                    raise error
                 heard = Heard(_fault(assignment, error), {}) if error else future.result()
                 store.keep(key, work, heard)
                 for graded in waiting.pop(key):

@@ -28,7 +28,8 @@ class Facts:
     kind: str
     seed: int
     strays: Sequence[str]
-    unprotected: Sequence[str]
+    route: str
+    """What confined student code. Empty if nothing did."""
     notes: Sequence[str]
     changes: Sequence[Change]
     pairs: Sequence[Pair]

@@ -1,5 +1,6 @@
 """Grades on a Dask cluster. Code, checks and reports all travel in messages."""
 
+import re
 import shutil
 import tempfile
 import threading
@@ -11,19 +12,19 @@ from pathlib import Path
 
 from distributed import Client, get_worker
 
-from explainlab.engine.confinement import missing_protections
 from explainlab.engine.grader import Grader
 from explainlab.engine.work import Work
 from explainlab.errors import ExplainlabError
 from explainlab_staff.course_file import Course
-from explainlab_staff.grading.fingerprints import digest, installation_digest, machine_digest
-from explainlab_staff.grading.pool import LocalPool
+from explainlab_staff.grading.fingerprints import digest, installation_digest
+from explainlab_staff.grading.pool import Pool, Venue, settings_for
 from explainlab_staff.grading.recalling import Heard, Verdicts
+from explainlab_staff.grading.venues import open_pool
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 15, 120
 
 # On a worker: the warm graders of each run, and the folder that holds its checks.
-_RUNS: dict[str, tuple[LocalPool, Path]] = {}
+_RUNS: dict[str, tuple[Pool, Path]] = {}
 _LOCK = threading.Lock()
 
 
@@ -34,22 +35,37 @@ class _Run:
     checks: tuple[bytes, ...]
     private: tuple[Path, ...]
     installation: str
+    venue: Venue
 
 
 class ClusterPool:
-    def __init__(self, course: Course, private: tuple[Path, ...], address: str) -> None:
+    def __init__(self, course: Course, private: tuple[Path, ...], venue: Venue) -> None:
+        address = str(venue.scheduler)
+        if not re.fullmatch(r"tls://.*|(tcp://)?(127\.0\.0\.1|localhost|\[::1\]):\d+", address):
+            raise ExplainlabError(
+                f"The class and your checks would travel to {address} in the clear, and anyone "
+                "could run code on that cluster. Give a tls:// address, as docs/teaching.md shows."
+            )
         with Grader() as grader:
             for file in course.checks:
                 grader.exercises_in(file, course.assignment)
         checks = tuple(file.read_bytes() for file in course.checks)
-        self._run = _Run(uuid.uuid4().hex, course, checks, private, installation_digest())
+        self._run = _Run(
+            uuid.uuid4().hex,
+            course,
+            checks,
+            private,
+            installation_digest(),
+            replace(venue, scheduler=None),
+        )
         try:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
+        except (OSError, TypeError, ValueError, RuntimeError) as error:
             raise ExplainlabError(f"No Dask scheduler answers at {address}: {error}") from None
         try:
             self._inspect_workers(address)
         except BaseException:
+            self._client.run(_end, self._run.id, on_error="ignore")
             self._client.close()
             raise
         self.jobs = sum(self._client.nthreads().values())
@@ -69,38 +85,51 @@ class ClusterPool:
             self._client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError:
             raise ExplainlabError(f"The scheduler at {address} has no workers.") from None
-        answers = self._client.run(_inspect, self._run, on_error="return")
-        for worker, answer in answers.items():
-            if isinstance(answer, Exception):
-                raise ExplainlabError(f"The worker {worker} cannot grade: {answer}")
-        self.unprotected = sorted({each for missing, _ in answers.values() for each in missing})
+        # As tasks, since opening a pool may take too long for a worker's event loop.
+        asked = {
+            worker: self._client.submit(_inspect, self._run, workers=[worker], pure=False)
+            for worker in self._client.nthreads()
+        }
+        for worker, future in asked.items():
+            if error := future.exception():
+                raise ExplainlabError(f"The worker {worker} cannot grade: {error}")
+        answers = {worker: future.result() for worker, future in asked.items()}
+        routes = {route for route, _ in answers.values()}
+        self.route = " or ".join(sorted(routes)) if all(routes) else ""
         self.machine = digest(sorted({machine for _, machine in answers.values()}))
 
 
-def _inspect(run: _Run) -> tuple[list[str], str]:
-    if run.installation != installation_digest():
-        raise ExplainlabError("Its explainlab differs from this one. Install the same on both.")
-    return missing_protections(), machine_digest()
+def _inspect(run: _Run) -> tuple[str, str]:
+    pool = _pool_of(run)
+    return pool.route, pool.machine
 
 
 def _grade(run: _Run, work: Work, known: Verdicts) -> Heard:
+    return _pool_of(run).submit(work, known).result()
+
+
+def _pool_of(run: _Run) -> Pool:
+    """A worker may also join after the start."""
+    if run.installation != installation_digest():
+        raise ExplainlabError("Its explainlab differs from this one. Install the same on both.")
     with _LOCK:
         if run.id not in _RUNS:
             _RUNS[run.id] = _begin(run)
-        pool, _ = _RUNS[run.id]
-    return pool.submit(work, known).result()
+        return _RUNS[run.id][0]
 
 
-def _begin(run: _Run) -> tuple[LocalPool, Path]:
-    _inspect(run)  # The worker may have joined since the start.
+def _begin(run: _Run) -> tuple[Pool, Path]:
     worker = get_worker()
     folder = Path(tempfile.mkdtemp(dir=worker.local_directory)).resolve()
     checks = tuple(folder / str(n) / file.name for n, file in enumerate(run.course.checks))
     for file, text in zip(checks, run.checks, strict=True):
         file.parent.mkdir()
         file.write_bytes(text)
-    course = replace(run.course, checks=checks)
-    return LocalPool(course, (*run.private, folder), worker.state.nthreads), folder
+    course, venue = (
+        replace(run.course, checks=checks),
+        replace(run.venue, jobs=worker.state.nthreads),
+    )
+    return open_pool(course, settings_for(course), (*run.private, folder), venue), folder
 
 
 def _end(run_id: str) -> None:

@@ -8,11 +8,13 @@ from typing import Annotated
 
 import typer
 
+from explainlab.cli import Unconfined
 from explainlab.course import find_assignment
 from explainlab.learner.terminal import make_console, printable
 from explainlab_staff.grading.folder import CHANGES, FOR_CANVAS, GRADEBOOK, GRADES, INDEX, RETURN
 from explainlab_staff.grading.options import Forgettable, Options
 from explainlab_staff.grading.planning import Request
+from explainlab_staff.grading.pool import Venue
 from explainlab_staff.grading.run import GradedClass, grade_class
 from explainlab_staff.tables import number
 
@@ -33,7 +35,8 @@ def grade(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")],
     jobs: Jobs = None,
     seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Seeds the hidden checks. Keep it private.")
+        int | None,
+        typer.Option(metavar="N", help="Seeds the hidden checks. Default: a secret one."),
     ] = None,
     roster: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Everyone in the class, and their teams.")
@@ -57,6 +60,10 @@ def grade(
         list[Forgettable] | None,
         typer.Option(help="Drop something that DIR remembers. May be repeated."),
     ] = None,
+    container: Annotated[
+        bool, typer.Option("--container", help="Run student code in podman or Docker.")
+    ] = False,
+    unconfined: Unconfined = False,
 ) -> None:
     """Add a folder or zip of submissions to DIR, and grade all that it holds.
 
@@ -71,7 +78,8 @@ def grade(
         adjustments=adjustments,
     )
     assignment = find_assignment(name)
-    request = Request(assignment, submissions, out, options, forget or (), jobs, scheduler)
+    venue = Venue(jobs, scheduler, container, unconfined)
+    request = Request(assignment, submissions, out, options, forget or (), venue)
     show_graded(grade_class(request))
 
 
@@ -101,7 +109,12 @@ def _outcome(graded: GradedClass) -> Iterator[str]:
         + ", ".join(f"{count} {status}" for status, count in counts)
         + (f". Results reused: {results.reused}." if results.reused else "")
     )
+    if facts.seed == plan.folder.state.seed:
+        again = f"explainlab check {results.assignment.name} --dir FOLDER --seed {facts.seed}"
+        course = f" --course {shlex.quote(str(plan.course.file))}" if plan.course.file else ""
+        yield f"To repeat a result with this folder's seed, which you keep private: {again}{course}"
     yield from (f"Note: {note}" for note in facts.notes)
+    yield from _listed("For a person to look at", [*map(": ".join, sorted(results.suspects))])
     moved = [
         f"{c.student_id}: {c.before or '–'} to {c.after or '–'}. {c.why}" for c in facts.changes
     ]

@@ -22,7 +22,7 @@ from explainlab_staff.grading.command import Jobs, show_graded, show_holds
 from explainlab_staff.grading.folder import files_of
 from explainlab_staff.grading.options import Options
 from explainlab_staff.grading.planning import Request
-from explainlab_staff.grading.pool import default_jobs
+from explainlab_staff.grading.pool import Venue, default_jobs
 from explainlab_staff.grading.run import GradedClass, grade_class
 from explainlab_staff.grading.student_report import StudentReport
 from explainlab_staff.templates import read_reference
@@ -74,8 +74,9 @@ def demo(
     write_atomically(folder / ".gitignore", "*\n")
 
     console.print(f"1. Grading the sample class in {submissions}", style="bold", soft_wrap=True)
-    jobs = jobs or min(2, default_jobs())
-    request = Request(assignment, submissions, grades, Options(course=course), jobs=jobs)
+    # The samples are our own code, so they may run on any laptop.
+    venue = Venue(jobs or min(2, default_jobs()), unconfined=True)
+    request = Request(assignment, submissions, grades, Options(course=course), venue=venue)
     graded = grade_class(request)
     console.print("", _table(graded), "")
     show_holds(graded)
@@ -92,7 +93,7 @@ def demo(
     write_atomically(table, table.read_text("utf-8") + "".join(pasted) + _ADJUSTMENTS)
     items = " ".join(item.name for item in question.rubric)
     write_atomically(grades / "marks" / "sample-marker.csv", _MARKS.format(items))
-    graded = grade_class(Request(assignment, None, grades, jobs=jobs))
+    graded = grade_class(Request(assignment, None, grades, venue=venue))
     show_graded(graded)
 
     console.print(

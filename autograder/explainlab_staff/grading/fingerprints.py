@@ -12,14 +12,13 @@ from pathlib import Path
 
 import explainlab_kit
 from explainlab.course import PACKAGE, RECORDINGS, TEMPLATES, assignments
-from explainlab.engine.confinement import missing_protections
 from explainlab.engine.file_reads import digest_of_path
 from explainlab.engine.trial import Trial
 from explainlab.engine.work import Work
 from explainlab_staff import EDITION
 from explainlab_staff.course_file import Course
 
-_PATHS = ("public", "hidden", "extra", "private")
+_PATHS = ("public", "hidden", "extra", "confinement")
 """The fields of a trial that only say where files are."""
 
 
@@ -34,6 +33,7 @@ def installation_digest() -> str:
     digest = hashlib.sha256(repr([(a.stem, a.names) for a in assignments().values()]).encode())
     for folder in (PACKAGE, EDITION.hidden_checks, kit, EDITION.reference, library, TEMPLATES):
         found = [*folder.rglob("*.py"), *folder.rglob("*.npz"), *folder.rglob(RECORDINGS)]
+        found += folder.rglob("catalogue.toml")
         files = {file.relative_to(folder).as_posix(): file for file in found}
         for name in sorted(files):
             # A wheel keeps the templates in the package, and a checkout does not.
@@ -43,11 +43,9 @@ def installation_digest() -> str:
     return digest.hexdigest()
 
 
-def machine_digest() -> str:
+def machine_digest(route: str) -> str:
     """Of Python, the confinement, and every library: a student may import any that is installed."""
-    return digest(
-        sys.version, sys.platform, platform.machine(), _libraries(), missing_protections()
-    )
+    return digest(sys.version, sys.platform, platform.machine(), _libraries(), route)
 
 
 def terms_of(course: Course, machine: str) -> dict[str, str]:
@@ -67,19 +65,24 @@ EXERCISES = "the exercises' points, limits or skipping"
 
 
 def exercises_of(course: Course) -> list[dict[str, object]]:
-    return [each.model_dump(exclude={"hints", "minutes"}) for each in course.assignment.exercises]
+    return [
+        each.model_dump(exclude={"hints", "minutes", *([] if each.credit else ["credit"])})
+        for each in course.assignment.exercises
+    ]
 
 
 def submission_key(terms: Mapping[str, str], work: Work) -> str:
     return digest(terms, work.digest)
 
 
-def check_digests(course: Course, exercises: Mapping[Path, frozenset[str]]) -> dict[str, str]:
+def check_digests(
+    course: Course, exercises: Mapping[Path, frozenset[str]], machine: str
+) -> dict[str, str]:
     """By exercise, of the code that judges it. "" stands for a trial that only imports.
 
     `exercises` are those that each of the course's files has checks for.
     """
-    ours = installation_digest(), machine_digest()
+    ours = installation_digest(), machine
     own = [(n, _own_file(course, file), exercises[file]) for n, file in enumerate(course.checks)]
     return {
         name: digest(ours, [(n, file) for n, file, names in own if name in names])
@@ -91,11 +94,11 @@ def trial_key(trial: Trial, checks: str) -> str:
     """`checks` is the exercise's entry in `check_digests`. The files settle the compiled code."""
     program, promises = trial.program, trial.promises
     modules = [
-        [(m.name, m.file, m.lender, sorted(m.borrowed), [s.line for s in m.steps]) for m in some]
+        [(m.name, m.file, m.lender, sorted(m.borrowed)) for m in some]
         for some in (program.own, program.reference)
     ]
     told = {each.name: getattr(trial, each.name) for each in fields(trial)} | {
-        "program": [program.submission, program.main, program.imports, program.is_whole, modules],
+        "program": [program.submission, program.main, program.imports, modules],
         "promises": [promises.arguments, sorted(promises.changes)],
         "skip": sorted(trial.skip),
     }

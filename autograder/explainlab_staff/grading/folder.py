@@ -30,6 +30,8 @@ class State(BaseModel):
     format: Literal[2] = 2
     assignment: str
     options: Options = Options()
+    seed: int = 0
+    """For when neither the options nor the course give one. Older releases had 0."""
     lost: list[str] = []
     """The options that it was graded with, and whose files it does not know."""
     run: str = ""

@@ -12,7 +12,7 @@ from explainlab.course import Assignment
 from explainlab.engine.file_reads import digest_of_path
 from explainlab.errors import ExplainlabError
 from explainlab.files import write_atomically
-from explainlab_staff.course_file import CODE, Course, read_course
+from explainlab_staff.course_file import CODE, Course, read_course, secret_seed
 from explainlab_staff.grading import inputs, summary
 from explainlab_staff.grading.adjustments import COLUMNS, Line, read_lines
 from explainlab_staff.grading.class_list import ClassList, class_list
@@ -22,6 +22,7 @@ from explainlab_staff.grading.ledger import Ledger
 from explainlab_staff.grading.opening import for_grading
 from explainlab_staff.grading.options import Options
 from explainlab_staff.grading.outputs import require_closed, sync_names
+from explainlab_staff.grading.pool import Venue
 from explainlab_staff.grading.summary import Summary
 from explainlab_staff.grading.sync_copies import require_no_copies
 from explainlab_staff.grading.texts import Code, answer_digests
@@ -47,8 +48,7 @@ class Request:
     out: Path
     options: Options = field(default_factory=Options)
     forget: Collection[str] = ()
-    jobs: int | None = None
-    scheduler: str | None = None
+    venue: Venue = field(default_factory=Venue)
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,10 @@ def planned(request: Request) -> Iterator[Plan]:
         remembered = _remembered(folder, request)
         options = remembered.joined(request.options, out)
         course = read_course(options.course, request.assignment)
-        course = course if options.seed is None else replace(course, seed=options.seed)
+        if not (folder.state.seed or (folder.state.run and "seed" not in request.forget)):
+            folder.state.seed = secret_seed()
+        seeds = (options.seed, course.seed, folder.state.seed)
+        course = replace(course, seed=next(each for each in seeds if each is not None))
         named = [out, *options.files.values(), course.file, *course.checks]
         # A course may be given as its folder, which may also hold the class.
         staff = tuple(p.resolve() for p in named if p and (p == out or not p.is_dir()))

@@ -4,14 +4,17 @@ import os
 import queue
 import threading
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
 import psutil
 
-from explainlab.engine.confinement import missing_protections
 from explainlab.engine.grader import Settings
+from explainlab.engine.sandbox import sandbox
 from explainlab.engine.work import Work
+from explainlab.errors import ExplainlabError
 from explainlab_staff.course_file import Course
 from explainlab_staff.grading.fingerprints import check_digests, machine_digest
 from explainlab_staff.grading.recalling import Heard, RecallingGrader, Verdicts
@@ -21,8 +24,8 @@ _BYTES_A_JOB = 1500 << 20
 
 class Pool(Protocol):
     jobs: int
-    unprotected: list[str]
-    """What student code can do where it runs, and could not on a current Linux."""
+    route: str
+    """What confines student code there. Empty if nothing does."""
     machine: str
     """A digest of where it runs."""
 
@@ -36,29 +39,48 @@ def default_jobs() -> int:
     return max(1, min(cores or 1, psutil.virtual_memory().available // _BYTES_A_JOB, 16))
 
 
+class PoolLostError(ExplainlabError):
+    """What has been graded so far is stored, so the same command resumes."""
+
+
+@dataclass(frozen=True)
+class Venue:
+    """Where staff ask for student code to be run."""
+
+    jobs: int | None = None
+    scheduler: str | None = None
+    container: bool = False
+    unconfined: bool = False
+
+
+def settings_for(course: Course) -> Settings:
+    return Settings(course.seed or 0, for_class=True, extra_checks=course.checks)
+
+
 class LocalPool:
     """Each job is a thread that waits for its own grader, whose processes do the work."""
 
-    def __init__(self, course: Course, private: tuple[Path, ...], jobs: int) -> None:
-        self.jobs, self.unprotected = jobs, missing_protections()
-        self._assignment = course.assignment
-        settings = Settings(
-            course.seed, for_class=True, extra_checks=course.checks, private=private
-        )
-        self.machine = machine_digest()
-        self._graders = [RecallingGrader(settings) for _ in range(jobs)]
-        try:
+    def __init__(
+        self, course: Course, settings: Settings, private: tuple[Path, ...], venue: Venue
+    ) -> None:
+        self.jobs, self._assignment = venue.jobs or default_jobs(), course.assignment
+        with ExitStack() as stack:
+            confinement = stack.enter_context(sandbox((*private, *course.checks), venue.unconfined))
+            self.route: str = confinement.route
+            self.machine = machine_digest(self.route)
+            settings = replace(settings, confinement=confinement)
+            self._graders = [
+                stack.enter_context(RecallingGrader(settings)) for _ in range(self.jobs)
+            ]
             survey = self._graders[-1].exercises_in
             exercises = {file: survey(file, course.assignment) for file in course.checks}
-        except BaseException:
-            self._graders[-1].close()
-            raise
-        self._check_digests = check_digests(course, exercises)
+            self._stack = stack.pop_all()
+        self._check_digests = check_digests(course, exercises, self.machine)
         # Last in, first out: a warm grader is used before a cold one is started.
         self._idle: queue.LifoQueue[RecallingGrader] = queue.LifoQueue()
         for grader in self._graders:
             self._idle.put(grader)
-        self._threads = ThreadPoolExecutor(jobs)
+        self._threads = ThreadPoolExecutor(self.jobs)
         self._closing = threading.Event()
 
     def submit(self, work: Work, known: Verdicts) -> Future[Heard]:
@@ -66,11 +88,8 @@ class LocalPool:
 
     def close(self) -> None:
         self._closing.set()
-        try:
+        with self._stack:
             self._threads.shutdown(cancel_futures=True)
-        finally:
-            for grader in self._graders:
-                grader.close()
 
     def _grade(self, work: Work, known: Verdicts) -> Heard:
         grader = self._idle.get()

@@ -5,13 +5,11 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import IO
 
 from rich.progress import MofNCompleteColumn, Progress
 
-from explainlab.errors import ExplainlabError
 from explainlab.learner.terminal import make_console, show_notes
 from explainlab_kit.data.cells import name_key
 from explainlab_staff.grading import summary
@@ -34,18 +32,21 @@ from explainlab_staff.grading.folder import (
 from explainlab_staff.grading.outputs import Outputs
 from explainlab_staff.grading.paste_lines import PasteLines
 from explainlab_staff.grading.planning import Plan, Request, planned
-from explainlab_staff.grading.pool import LocalPool, Pool, default_jobs
+from explainlab_staff.grading.pool import Pool, settings_for
 from explainlab_staff.grading.result_store import ResultStore
 from explainlab_staff.grading.results import conclude
 from explainlab_staff.grading.similarity import Similarity
 from explainlab_staff.grading.student_report import StudentReport
 from explainlab_staff.grading.summary import ClassResults, Row, Summary
 from explainlab_staff.grading.texts import Code, text_file
+from explainlab_staff.grading.venues import open_pool
 from explainlab_staff.intake.reading import read_items
 from explainlab_staff.intake.sheets import Answer
 from explainlab_staff.intake.students import Student, id_order
 from explainlab_staff.lms.exports import SITES
 from explainlab_staff.tables import csv_of_lines, number
+
+UNCONFINED = "Student code runs unconfined: it can read the answers, and change your files."
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ class GradedClass:
 
 def grade_class(request: Request) -> GradedClass:
     with planned(request) as plan, closing(_open_pool(request, plan)) as pool:
-        warnings = [f"Protection is off: student code can {x}." for x in pool.unprotected]
-        show_notes(make_console(stderr=True), warnings)
+        if not pool.route:
+            show_notes(make_console(stderr=True), [UNCONFINED])
         plan.save()
         # In the grade folder, so that a full temporary disk cannot cost the whole run.
         with tempfile.TemporaryFile(dir=plan.folder.private) as spool:
@@ -70,13 +71,7 @@ def grade_class(request: Request) -> GradedClass:
 
 
 def _open_pool(request: Request, plan: Plan) -> Pool:
-    if request.scheduler is None:
-        return LocalPool(plan.course, plan.private, request.jobs or default_jobs())
-    if find_spec("distributed") is None:
-        raise ExplainlabError('--scheduler needs Dask. In the checkout: pip install ".[cluster]"')
-    from explainlab_staff.grading.cluster import ClusterPool
-
-    return ClusterPool(plan.course, plan.private, request.scheduler)
+    return open_pool(plan.course, settings_for(plan.course), plan.private, request.venue)
 
 
 class _Run:
@@ -197,8 +192,10 @@ class _Run:
             self._write_return(outputs.draft(RETURN))
         moved, pairs = list(changes(plan.before, now)), self._similarity.pairs()
         lines = PasteLines.of(plan.adjustments, now.rows)
-        unprotected = self._pool.unprotected
-        facts = Facts(plan.kind, course.seed, plan.strays, unprotected, notes, moved, pairs, lines)
+        copies = [each.student_id for each in pairs if each.is_the_reference]
+        results.suspects += [(each, "The code is that of the reference.") for each in copies]
+        seed, route = course.seed or 0, self._pool.route
+        facts = Facts(plan.kind, seed, plan.strays, route, notes, moved, pairs, lines)
         digests = {row.id: row.code for row in results.rows}
         outputs.add(
             INDEX, class_page(results, facts, self._names, lambda i: self._code(digests[i]))

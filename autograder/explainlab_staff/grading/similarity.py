@@ -22,6 +22,7 @@ from explainlab_staff.grading.texts import Code
 from explainlab_staff.templates import read_reference
 
 REFERENCE = "reference"
+_VERBATIM = 0.95
 
 _MISTAKE = 12
 """A shared mistake counts as so many phrases of its rarity."""
@@ -40,6 +41,10 @@ class Pair(NamedTuple):
     share: float
     mistakes: tuple[str, ...]
     """The exercises in which both make the same mistake."""
+
+    @property
+    def is_the_reference(self) -> bool:
+        return self.other == REFERENCE and self.share >= _VERBATIM
 
 
 @dataclass(frozen=True)

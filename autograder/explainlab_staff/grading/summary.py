@@ -100,6 +100,12 @@ class ClassResults:
     """The students' ids, by exercise and diagnosis."""
     libraries: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """The ids of the students who import each library that is not installed."""
+    credit: dict[tuple[str, str], set[tuple[str, int]]] = field(
+        default_factory=lambda: defaultdict(set)
+    )
+    """By exercise and diagnosis: each mistake that was recognised in it, and its percentage."""
+    suspects: list[tuple[str, str]] = field(default_factory=list)
+    """The ids of those whom a person should look at, and why. It changes no score."""
     reused: int = 0
     """How many submissions did not have to be run."""
 
@@ -111,3 +117,9 @@ class ClassResults:
             self.statuses[result.name, result.status] += 1
             if result.cause:
                 self.mistakes[result.name, result.cause].append(row.id)
+            score = report.unadjusted.get(result.name, result.score)
+            if result.mistake and score is not None and result.max_score:
+                percent = round(100 * score / result.max_score)
+                self.credit[result.name, result.cause].add((result.mistake, percent))
+        if names := ", ".join(each.name for each in report.exercises if each.is_memorised):
+            self.suspects.append((row.id, f"Right on the public inputs alone: {names}."))

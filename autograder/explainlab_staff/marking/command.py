@@ -4,6 +4,7 @@ import logging
 import secrets
 import shlex
 import socket
+import tempfile
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
@@ -61,9 +62,13 @@ def mark(
         print(f"Marking as {desk.marker}: {url}")
         print(f"Each edit is saved at once to {grades.marks / desk.marker}.csv. Ctrl-C stops.")
         print(f"To bring the marks into the grades: {regrade}", flush=True)
-        if browser:
-            webbrowser.open(url)
-        server.serve_forever()
+        with tempfile.TemporaryDirectory(prefix="explainlab-") as own:
+            # Every user of a machine can read a browser's command line, so that gets no token.
+            door = Path(own, "mark.html")
+            door.write_text(f'<meta http-equiv="refresh" content="0; url={url}">', "utf-8")
+            if browser:
+                webbrowser.open(door.as_uri())
+            server.serve_forever()
 
 
 def _listening(ports: list[int]) -> socket.socket:

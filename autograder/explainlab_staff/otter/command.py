@@ -1,19 +1,18 @@
 """`explainlab otter`: builds the autograder zip with Otter's own generator."""
 
-import io
 import json
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import chdir, suppress
-from importlib.metadata import PackageNotFoundError, distribution, version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from explainlab.course import Assignment, assignments, find_assignment
+from explainlab.cli import Unconfined
+from explainlab.course import Assignment, find_assignment
 from explainlab.engine.grader import Grader
 from explainlab.errors import ExplainlabError
 from explainlab.files import write_atomically
@@ -21,14 +20,13 @@ from explainlab_staff.contents import (
     CPU_INDEX,
     FOR_STAFF,
     Files,
-    package_files,
-    requirements,
-    student_files,
+    full_edition_files,
+    pinned,
+    zipped,
 )
-from explainlab_staff.course_file import Course, read_course
+from explainlab_staff.course_file import Course, read_course, secret_seed
 from explainlab_staff.otter.bundle import BUNDLE, JOB
 from explainlab_staff.otter.job import Job
-from explainlab_staff.templates import read_reference
 
 _CONFIG = {
     "plugins": ["explainlab_staff.otter.plugin.Explainlab"],
@@ -77,12 +75,14 @@ def otter(
     name: Annotated[str, typer.Argument(metavar="ASSIGNMENT")],
     out: Annotated[Path, typer.Option(metavar="ZIP", help="Where to write it.")],
     seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Seeds the hidden checks. Overrules --course.")
+        int | None,
+        typer.Option(metavar="N", help="Seeds the hidden checks. Default: a secret one."),
     ] = None,
     course_file: Annotated[
         Path | None,
         typer.Option("--course", metavar="PATH", help="Your course's seed, checks and points."),
     ] = None,
+    unconfined: Unconfined = False,
 ) -> None:
     """Write the autograder zip for `otter run` and Gradescope. It holds the answers."""
     course = read_course(course_file, find_assignment(name))
@@ -93,9 +93,11 @@ def otter(
     with Grader() as grader:
         for file in course.checks:
             grader.exercises_in(file, course.assignment)
-    files = _generate(course.assignment, _bundle(course, course.seed if seed is None else seed))
-    write_atomically(out, _zip(files | {"run_otter.py": _RUN_OTTER.encode()}))
+    seed = next(each for each in (seed, course.seed, secret_seed()) if each is not None)
+    files = _generate(course.assignment, _bundle(course, seed, unconfined))
+    write_atomically(out, zipped(files | {"run_otter.py": _RUN_OTTER.encode()}))
     print(f"Wrote {out}. It holds the answers, so keep it from students.")
+    print(f"To repeat its scores, give `grade` or `check` --seed {seed}. Keep that private too.")
     print(f"Upload it to Gradescope, or try it: otter run SUBMISSION -a {out}")
 
 
@@ -109,7 +111,7 @@ def _generate(assignment: Assignment, bundle: Files) -> Files:
     from otter.generate import main as generate
 
     inputs: dict[str, str | bytes] = {
-        BUNDLE: _zip(bundle),
+        BUNDLE: zipped(bundle),
         "otter_config.json": json.dumps(_CONFIG),
         "requirements.txt": "\n".join(_pinned()),
     }
@@ -124,41 +126,15 @@ def _generate(assignment: Assignment, bundle: Files) -> Files:
             return {path: archive.read(path) for path in archive.namelist()}
 
 
-def _bundle(course: Course, seed: int) -> Files:
-    """The full edition as far as this assignment, ready to import, with the course's settings."""
-    earlier = [each for each in assignments().values() if each.stem < course.assignment.stem]
-    chosen = [*earlier, course.assignment]
-    files = student_files(chosen) | package_files("explainlab") | package_files("explainlab_staff")
-    for each in chosen:
-        reference = f"explainlab_staff/_data/reference/{each.template.name}"
-        files[reference] = read_reference(each).encode()
-    full = distribution("explainlab")
-    for name in ("METADATA", "entry_points.txt", "licenses/LICENSE"):
-        files[f"explainlab-{full.version}.dist-info/{name}"] = (full.read_text(name) or "").encode()
+def _bundle(course: Course, seed: int, unconfined: bool) -> Files:
     checks = {f"course/{n}/{file.name}": file.read_bytes() for n, file in enumerate(course.checks)}
     job = Job(assignment=course.assignment.name, seed=seed, checks=tuple(checks))
-    job.reveal = course.reveal
-    return files | checks | {JOB: job.model_dump_json().encode()}
+    job.reveal, job.unconfined = course.reveal, unconfined
+    return full_edition_files(course.assignment) | checks | {JOB: job.model_dump_json().encode()}
 
 
 def _pinned() -> Iterator[str]:
-    """The versions installed here, so that the container's scores are this machine's."""
     yield f"--extra-index-url {CPU_INDEX}"
-    for requirement in requirements():
-        # Otter's generator adds Otter and a kernel itself.
-        if requirement.name in ("otter-grader", "jupyter", *FOR_STAFF):
-            continue
-        try:
-            installed = version(requirement.name).partition("+")[0]
-        except PackageNotFoundError:
-            yield str(requirement)
-        else:
-            yield f"{requirement.name}=={installed}{'+cpu' * (requirement.name == 'torch')}"
-
-
-def _zip(files: Mapping[str, bytes]) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for path, data in files.items():
-            archive.writestr(path, data)
-    return buffer.getvalue()
+    # Otter's generator adds Otter and a kernel itself.
+    for each in pinned(without=["otter-grader", "jupyter", *FOR_STAFF]):
+        yield f"{each}+cpu" if each.startswith("torch==") else each

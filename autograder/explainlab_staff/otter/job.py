@@ -8,14 +8,18 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from explainlab.course import Assignment, find_assignment
+from explainlab.course import find_assignment
 from explainlab.course.report import ExerciseResult, Report, make_report
-from explainlab.engine.confinement import missing_protections
 from explainlab.engine.feedback import unrun, without_key
 from explainlab.engine.grader import Grader, Settings
+from explainlab.engine.sandbox import NotConfinedError, sandbox
 from explainlab.engine.trial import Trial, Verdict
+from explainlab.errors import ExplainlabError
 from explainlab.files import write_atomically
 from explainlab.learner.terminal import printable
+from explainlab_staff.course_file import Course
+from explainlab_staff.grading import venues
+from explainlab_staff.grading.pool import settings_for
 from explainlab_staff.intake.reading import Reading, read_submission
 from explainlab_staff.otter.bundle import JOB
 
@@ -27,6 +31,7 @@ class Job(BaseModel):
     seed: int
     checks: tuple[str, ...]
     reveal: bool = True
+    unconfined: bool = False
 
 
 class _TwoViews(Grader):
@@ -50,16 +55,28 @@ class _TwoViews(Grader):
         return super().hear(replace(trial, hidden=None, oracle="", extra=()), remember)
 
 
-def _reports(assignment: Assignment, reading: Reading, settings: Settings) -> tuple[Report, Report]:
+def _reports(
+    course: Course, reading: Reading, private: tuple[Path, ...], unconfined: bool
+) -> tuple[Report, Report]:
     """The report that counts, and the one that is shown before grades are published."""
+    assignment, settings = course.assignment, settings_for(course)
     if reading.work is None:
         results = [unrun(e, "failed", "Nothing could be graded.") for e in assignment.asked]
         report = make_report(assignment.name, results, [reading.cause])
         return report, report
-    with _TwoViews(settings) as grader:
-        full = grader.grade(assignment, reading.work)
-        grader.is_public = True
-        return full, grader.grade(assignment, reading.work)
+    try:
+        with (
+            sandbox(private, unconfined) as way,
+            _TwoViews(replace(settings, confinement=way)) as grader,
+        ):
+            print(f"For staff: student code is confined by {way.route or 'nothing'}.")
+            full = grader.grade(assignment, reading.work)
+            grader.is_public = True
+            return full, grader.grade(assignment, reading.work)
+    except NotConfinedError:
+        views = (settings, replace(settings, runs_hidden=False))
+        full, public = (venues.report_on(reading.work, course, each, private) for each in views)
+        return full, public
 
 
 def _complaint(result: ExerciseResult) -> str:
@@ -69,8 +86,7 @@ def _complaint(result: ExerciseResult) -> str:
 
 def _tell_staff(reading: Reading, report: Report) -> None:
     """Gradescope shows standard output to staff alone."""
-    lines = [f"On this machine, student code can {what}." for what in missing_protections()]
-    lines += filter(None, [reading.cause, *(doubt.what for doubt in reading.doubts)])
+    lines = [*filter(None, [reading.cause, *(doubt.what for doubt in reading.doubts)])]
     lines += [f"{result.name} needs a look." for result in report.exercises if result.needs_review]
     lines += [f"{name} is imported, and not installed." for name in report.missing_libraries]
     for line in lines:
@@ -81,17 +97,13 @@ def _main(autograder: Path, results: Path) -> None:
     bundle = Path.cwd()
     job = Job.model_validate_json((bundle / JOB).read_bytes())
     assignment = find_assignment(job.assignment)
-    settings = Settings(
-        seed=job.seed,
-        for_class=True,
-        extra_checks=tuple(bundle / file for file in job.checks),
-        private=(autograder,),
-    )
+    course = Course(assignment, job.seed, tuple(bundle / file for file in job.checks))
+    private = (autograder, bundle / JOB, *course.checks)
     reading = read_submission(autograder / "submission", assignment)
-    full, public = _reports(assignment, reading, settings)
+    full, public = _reports(course, reading, private, job.unconfined)
     if reading.in_view_of(full) is not reading:
         reading = reading.in_view_of(full)
-        full, public = _reports(assignment, reading, settings)
+        full, public = _reports(course, reading, private, job.unconfined)
     _tell_staff(reading, full)
     if faults := [result.name for result in full.exercises if result.score is None]:
         sys.exit(f"The grader itself failed on {', '.join(faults)}. `explainlab grade` says why.")
@@ -109,4 +121,7 @@ def _main(autograder: Path, results: Path) -> None:
 
 
 if __name__ == "__main__":
-    _main(*map(Path, sys.argv[1:]))
+    try:
+        _main(*map(Path, sys.argv[1:]))
+    except ExplainlabError as error:
+        sys.exit(str(error))

@@ -1,0 +1,65 @@
+"""Tells which known mistake a failure is, since its credit goes by that."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from explainlab.engine.trial import Failure, Mistake, Outcome
+from explainlab.judging.findings import Finding
+from explainlab.judging.recordings import Recording
+
+
+@dataclass(frozen=True)
+class Catalogued:
+    mistake: Mistake
+    words: str
+    """A part of the headline that it gets."""
+    fits: Callable[[Sequence[Finding]], bool]
+    """Whether some code goes wrong on the hidden examples, and just as this does."""
+
+    def is_named_in(self, failure: Failure) -> bool:
+        return self.words.lower() in failure.problem.lower()
+
+
+@dataclass(frozen=True)
+class Recogniser:
+    """The full edition has the catalogue. The student edition estimates from the recordings."""
+
+    catalogue: Sequence[Catalogued] = ()
+    recording: Recording | None = None
+
+    def by_words(self, failure: Failure) -> Failure:
+        """A contract or a check that was written by hand says what it has seen."""
+        named = [each for each in self.catalogue if each.is_named_in(failure)]
+        if not named or failure.kind != "wrong" or failure.tag not in ("", "leftover"):
+            return failure
+        named.sort(key=lambda each: -len(each.words))
+        mistakes = (*(each.mistake for each in named), *failure.mistakes)
+        return replace(failure, mistakes=tuple(dict.fromkeys(mistakes)))
+
+    def by_results(
+        self, outcomes: Sequence[Outcome], findings: Sequence[Finding]
+    ) -> tuple[Outcome, ...]:
+        """If the results are those of a known mistake, whatever else fails follows from that."""
+        failures = [each.failure for each in outcomes if each.failure]
+        if not (mistakes := self.with_results(failures, findings)):
+            return tuple(outcomes)
+
+        def recognised(failure: Failure) -> Failure:
+            if failure.kind == "timeout" or (failure.tag == "leftover" and failure.mistakes):
+                return failure
+            return replace(failure, mistakes=tuple(dict.fromkeys([*mistakes, *failure.mistakes])))
+
+        return tuple(replace(e, failure=e.failure and recognised(e.failure)) for e in outcomes)
+
+    def with_results(
+        self, failures: Sequence[Failure], findings: Sequence[Finding]
+    ) -> list[Mistake]:
+        if not (failures and findings):
+            return []
+        if self.recording:
+            known = self.recording.recognised(findings, "value")
+            if not any(each.is_wrong("value") for each in findings):
+                known = self.recording.recognised(findings, "gradients")
+            return [Mistake(known.says, known.severity)] if known else []
+        named = (each for each in self.catalogue if any(map(each.is_named_in, failures)))
+        return [each.mistake for each in named if each.fits(findings)]
