@@ -36,7 +36,7 @@ def share(exercise: Exercise, verdict: Verdict) -> float:
         tests = [each for each in counted(verdict) if each.role == "test"]
         has_learned = tests and not any(each.failure for each in tests)
         return most if has_learned else min(most, SHARES["misconception"])
-    return min(most, _share_right(verdict))
+    return min(most, _share_right(verdict)) if _has_the_basics(verdict) else 0.0
 
 
 def deciding_mistake(exercise: Exercise, verdict: Verdict) -> str:
@@ -78,6 +78,12 @@ def _credit(exercise: Exercise, failure: Failure) -> float:
     own = dict(exercise.credit)
     changed = (own[each.name] for each in failure.mistakes if each.name in own)
     return next(changed, SHARES[failure.mistakes[0].severity])
+
+
+def _has_the_basics(verdict: Verdict) -> bool:
+    """Other checks show nothing of code that fails the plainest examples, or else the first check."""
+    examples = [each for each in counted(verdict) if each.role != "test"]
+    return bool(_earned(examples)) if examples else not verdict.outcomes[0].failure
 
 
 def _share_right(verdict: Verdict) -> float:

@@ -158,6 +158,14 @@ class JudgePlugin:
                 twins = (e.failure for e in self._so_far if e.check == f"public:{item.name}")
                 failure = failure or next(twins, None)
             failure = failure or self._try(item, spec, f"{seed} {kind}:{item.name}")
+            # Without examples, the first check is the plainest.
+            if (
+                failure
+                and failure.kind == "wrong"
+                and not self._so_far
+                and self._runner.is_constant
+            ):
+                failure = replace(failure, tag="idle")
             yield item.name, spec.weight, failure, "test"
 
     def _is_needless(self, kind: str) -> bool:

@@ -8,11 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
+
 from explainlab.engine import diagnoses, wire
 from explainlab.engine.loading import Loading
 from explainlab.engine.pickling import dump_probe
 from explainlab.engine.supervisor import Budget, GraderFaultError, Supervisor, WorkerLostError
 from explainlab.engine.trial import Call, Evidence, Failure, Mishap, Place, Probe, Trial
+from explainlab.engine.walking import tensors
 from explainlab.engine.wording import brief
 from explainlab.engine.workers import Loaded, Workers
 from explainlab.judging.expecting import CheckFailed, Compared
@@ -44,6 +47,14 @@ class ProbeRunner:
     @property
     def mishaps(self) -> tuple[Mishap, ...]:
         return self._loaded.mishaps if self._loaded else ()
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the tensors from this check's first probe hold one number throughout."""
+        found = [
+            t.flatten().double() for t in tensors([run.value for run in self._runs[:1]]).values()
+        ]
+        return sum(map(len, found)) > 1 and len(torch.cat(found).unique()) == 1
 
     def begin_check(self, seed: int) -> None:
         self.seed = seed

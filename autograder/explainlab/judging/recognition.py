@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from explainlab.engine.credit import KINDS
 from explainlab.engine.trial import Failure, Mistake, Outcome
 from explainlab.judging.findings import Finding
 from explainlab.judging.recordings import Recording
@@ -13,6 +14,8 @@ class Catalogued:
     mistake: Mistake
     words: str
     """A part of the headline that it gets."""
+    also: Sequence[str]
+    """Parts of the further headlines that follow from it."""
     fits: Callable[[Sequence[Finding]], bool]
     """Whether some code goes wrong on the hidden examples, and just as this does."""
 
@@ -41,13 +44,17 @@ class Recogniser:
     ) -> tuple[Outcome, ...]:
         """If the results are those of a known mistake, whatever else fails follows from that."""
         failures = [each.failure for each in outcomes if each.failure]
-        if not (mistakes := self.with_results(failures, findings)):
-            return tuple(outcomes)
+        alike = self.with_results(failures, findings)
+        found = {mistake for each in failures for mistake in each.mistakes}
+        causes = [each for each in self.catalogue if each.mistake in found]
 
         def recognised(failure: Failure) -> Failure:
             if failure.kind == "timeout" or (failure.tag == "leftover" and failure.mistakes):
                 return failure
-            return replace(failure, mistakes=tuple(dict.fromkeys([*mistakes, *failure.mistakes])))
+            named = [each for each in failure.mistakes if each not in KINDS]
+            effects = [e.mistake for e in causes if any(w in failure.problem for w in e.also)]
+            mistakes = [*named, *alike, *effects, *failure.mistakes]
+            return replace(failure, mistakes=tuple(dict.fromkeys(mistakes)))
 
         return tuple(replace(e, failure=e.failure and recognised(e.failure)) for e in outcomes)
 

@@ -44,6 +44,8 @@ class Suite:
     recording: Recording
     is_fragile: Callable[[int], bool] | None = None
     """For cases that nobody has vetted: whether rounding alone could change one's result."""
+    shown: frozenset[str] = frozenset()
+    """The hidden situations whose inputs are all among the public ones."""
 
     def judge(self, run: ProbeRunner) -> tuple[list[Judged], Sequence[Finding]]:
         """Its checks, which all rest on one probe, and what came of each case."""
@@ -124,10 +126,11 @@ class _Judging:
     @cached_property
     def trivial(self) -> set[str]:
         """Code that fails a plainest example is right only where the method has nothing to do."""
-        plainest = {each.case.manner.what: each.case.situation for each in self.findings[::-1]}
+        cases = [each for each in self._suite.cases if each.situation not in self._suite.shown]
+        plainest = {each.manner.what: each.situation for each in reversed(cases)}
         failed = {e.case.manner.what for e in self._wrong if e.case.situation in plainest.values()}
         void = {each.case.situation for each in self.findings if each.case.manner.what in failed}
-        return void | {"gradients"} if failed else set()
+        return void | self._suite.shown | ({"gradients"} if failed else set())
 
     @cached_property
     def _is_a_near_miss(self) -> bool:

@@ -88,8 +88,8 @@ class Finding:
         if kind == "side effect":
             if not any(failure.tag == "leftover" for failure in failures):
                 return f"{self.case} is not seen by the guard.\n{told}"
-            if self.share != SHARES["slip"] and all(each.tag == "leftover" for each in failures):
-                return f"{self.case} earns {self.share:.0%}."
+            if not self.share and all(each.tag == "leftover" for each in failures):
+                return f"{self.case} earns nothing."
             return f"{self.case} also costs {', '.join(self.harmed)}." if self.harmed else ""
         if kind == "lazy answer":
             return f"{self.case} earns {self.share:.0%}.\n{told}" if self.share else ""

@@ -49,6 +49,8 @@ class Mistake(Variant):
     """What a student is told whose results are this mistake's on every recorded example."""
     cause: str = ""
     """For one that a contract, a crash or a check tells of: some words of that headline."""
+    also: tuple[str, ...] = ()
+    """Words of the further headlines that follow from a slip, which then cost nothing more."""
     severity: Severity | None = None
     """None if its `cause` is too general to recognise it by, as a crash or a missed target is."""
 

@@ -39,8 +39,9 @@ def _digest(arguments):
     import numbers, torch, zlib
     from explainlab.engine.walking import walk
 
-    items = [item for _, item in walk(arguments) if isinstance(item, torch.Tensor | numbers.Real)]
-    return zlib.crc32(repr([torch.as_tensor(item).tolist() for item in items]).encode())
+    kinds = torch.Tensor | numbers.Real | str
+    items = [item for _, item in walk(arguments) if isinstance(item, kinds)]
+    return zlib.crc32(repr([i.tolist() if torch.is_tensor(i) else i for i in items]).encode())
 """
 _NOTING = """
 _NOTED = set()

@@ -8,12 +8,13 @@ from types import ModuleType
 from explainlab import load
 from explainlab.course import find_assignment
 from explainlab.engine import wire
+from explainlab.engine.pickling import dump_probe
 from explainlab.engine.trial import Mistake
 from explainlab.judging.examples import Case, Example, Generator, cases_of
 from explainlab.judging.findings import Aspect, Finding, Seen
 from explainlab.judging.observing import observe
 from explainlab.judging.recognition import Catalogued, Recogniser
-from explainlab.judging.recordings import KnownMistake, Recording, marks_of
+from explainlab.judging.recordings import KnownMistake, Recording, marks_of, recorded_cases
 from explainlab.judging.suites import Suite
 from explainlab_staff import EDITION
 from explainlab_staff.audit import catalogue
@@ -26,7 +27,13 @@ _SIZES, _JITTERS = (4, 5), range(1, 7)
 @lru_cache(maxsize=128)
 def suite(assignment: str, generators: Sequence[Generator], seed: int) -> Suite:
     reference = load(assignment, EDITION.reference)
-    return suite_of(reference, partial(_hidden_cases, generators, seed))
+    shown = {dump_probe(case.example.arguments) for case in recorded_cases(generators)}
+    own = cases_of(generators, f"hidden {seed}", _SIZES)
+    new = {case.situation for case in own if dump_probe(case.example.arguments) not in shown}
+    whole = suite_of(reference, partial(_hidden_cases, generators, seed))
+    return replace(
+        whole, shown=frozenset(case.situation for case in own) - new if new else frozenset()
+    )
 
 
 def recogniser(assignment: str, exercise: str, hidden: Suite | None) -> Recogniser:
@@ -35,6 +42,7 @@ def recogniser(assignment: str, exercise: str, hidden: Suite | None) -> Recognis
             Catalogued(
                 Mistake(each.name, each.severity),
                 each.says or each.cause,
+                each.also,
                 partial(_fits, assignment, exercise, each, hidden),
             )
             for each in _catalogue(assignment)[exercise].mistakes

@@ -91,7 +91,8 @@ def expect_adversary(run, rng, measure, epsilon, lengths, least_jsd):
     draw, generator = Draw(str(rng.initial_seed())), spawn(rng)
     model, tokens = classifier(draw), texts(draw, lengths)
     got = run(lambda s: s.instance_adversary(using(s, model), tokens, epsilon, generator))
-    got, own = expect_tensor(got, tokens.shape).float(), answers_of(measure, model, tokens)
+    expect(expect_tensor(got, tokens.shape).is_floating_point(), "The result holds no floats.")
+    got, own = got.float(), answers_of(measure, model, tokens)
     advice = "Each row is a distribution over that text's words, as a masked softmax gives."
     expect(got.isfinite().all(), "The result holds NaN or infinity.", advice)
     expect((got >= 0).all(), "Some weights are negative, as raw scores would be.", advice)
@@ -139,6 +140,5 @@ def expect_repeatable(run, rng, name, setting, shape):
 
     (first, again), is_attached = run(probe)
     expect(expect_tensor(first, shape).is_floating_point(), "The result holds no floats.")
-    expect(first.diff(dim=0).any(), "Every row of the result is the same.")
     expect_close(again, first, "The random numbers do not all come from `generator`.")
     expect(not is_attached, "The result still carries a gradient.", "Use no_grad() or detach().")

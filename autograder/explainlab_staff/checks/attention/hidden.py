@@ -1,7 +1,7 @@
 """The hidden checks of `attention`, beside the oracle. They measure with the reference."""
 
 from explainlab import load
-from explainlab.checks.attention import public, searches, targets
+from explainlab.checks.attention import searches, targets
 from explainlab.judging import check
 from explainlab.questions import question
 
@@ -23,9 +23,6 @@ def test_a_chorus_needs_no_attention(run, rng):
 @check("permutation_test", weight=3)
 def test_shuffles_each_texts_own_weights(run, rng):
     searches.expect_shuffles(run, rng, measure, rounds=200)
-
-
-test_shuffling_repeats = public.test_shuffling_repeats
 
 
 @check("instance_adversary", weight=3, tries=3)

@@ -4,16 +4,12 @@ from dataclasses import replace
 from statistics import mean
 
 from explainlab import load
-from explainlab.checks.gef_text import public
 from explainlab.checks.probing import restored, spawn, weights_of
 from explainlab.judging import check, expect
 from explainlab.questions import question
 from explainlab_kit.cvae import comment_sizes
 from explainlab_kit.data.reviews_generated import generated_corpus
 from explainlab_kit.gef import GEFModel
-
-test_draws = public.test_draws_follow_the_gaussian
-test_gradients = public.test_gradients_reach_mean_and_variance
 
 
 @check("write_comments", tries=3)

@@ -1,11 +1,6 @@
 """The hidden checks of `iia`, beside the oracle."""
 
-from explainlab.checks.iia import public
 from explainlab.questions import question
-
-test_target = public.test_training_reaches_the_target
-test_few_change = public.test_balances_when_few_labels_change
-test_most_change = public.test_balances_when_most_labels_change
 
 test_concept_1 = question(
     1,

@@ -1,12 +1,6 @@
 """The hidden checks of `iit`, beside the oracle."""
 
-from explainlab.checks.iit import public
 from explainlab.questions import question
-
-test_choices = public.test_every_non_empty_choice_is_equally_likely
-test_labels = public.test_labels_belong_to_the_batch
-test_variables = public.test_each_batch_mixes_all_the_variables
-test_targets = public.test_training_reaches_the_targets
 
 test_concept_1 = question(
     1,
