@@ -81,7 +81,7 @@ def _credit(exercise: Exercise, failure: Failure) -> float:
 
 
 def _has_the_basics(verdict: Verdict) -> bool:
-    """Other checks show nothing of code that fails the plainest examples, or else the first check."""
+    """Whether it passes the plainest examples, or the first check if there are none."""
     examples = [each for each in counted(verdict) if each.role != "test"]
     return bool(_earned(examples)) if examples else not verdict.outcomes[0].failure
 
