@@ -1,7 +1,6 @@
-"""The examples and the public checks of `pvr`. The loops are judged by what they achieve."""
+"""The examples and the public checks of `pvr`. A loop is watched, and then judged by its result."""
 
 from collections import OrderedDict
-from dataclasses import replace
 
 import torch
 from torch import nn
@@ -9,6 +8,8 @@ from torch import nn
 from explainlab.checks.iia.cases import digits
 from explainlab.checks.networks import layered
 from explainlab.checks.probing import restored, spawn, weights_of
+from explainlab.checks.pvr.rehearsal import MOVES as REHEARSED
+from explainlab.checks.pvr.stages import expect_sound, explain_miss
 from explainlab.judging import Example, check, examples, expect
 from explainlab.questions import answers_have_a_form
 from explainlab_kit import pointers
@@ -45,6 +46,10 @@ def readings(draw, size):
     given |= {"alignment": {"C": SITES["C"]}, "inputs": digits(draw, size) % 3 + 1}
     yield Example("", given)
     yield Example("with several variables", given | {"alignment": SITES})
+    alignment = {name: SITES[name] for name in "CA"}
+    yield Example(
+        "for variables in another order than the model's", given | {"alignment": alignment}
+    )
     network = layered(draw, hidden=nn.Unflatten(1, (3, 2)), then=nn.Flatten())
     changes = {"network": network, "alignment": {"C": Site("hidden", 1, 2, dim=1)}}
     yield Example("when the activation has more than two dimensions", given | changes)
@@ -91,6 +96,8 @@ def distances(draw, size):
     given = {"pupil_logits": draw.numbers(size, 4), "teacher_logits": draw.numbers(size, 4)}
     yield Example("", given | {"temperature": 1.0})
     yield Example("at a temperature other than 1", given | {"temperature": 2.5})
+    wide = {name: draw.numbers(size, 7) for name in given}
+    yield Example("with another number of classes", wide | {"temperature": 1.0})
     large = {name: 200 * logits for name, logits in given.items()}
     advice = "A softmax rounds to 0 there, and `log_softmax` does not."
     yield Example("for logits in the hundreds", large | {"temperature": 1.0}, advice)
@@ -102,13 +109,11 @@ def trained(run, rng, train, *widths):
     start, sample = weights_of(network), SYMBOLS.sampler(SYMBOLS.train)
 
     def probe(student):
-        shown = torch.zeros(4, 10, dtype=torch.bool)
-
-        def note(layer, args):
-            shown[torch.arange(4), args[0].long()] = True
-
-        network.pixels.register_forward_pre_hook(note)
+        batches, shown = [], torch.zeros(4, 10, dtype=torch.bool)
+        network.pixels.register_forward_pre_hook(lambda _, args: batches.append(args[0]))
         train(student, network, sample, SYMBOLS_RECIPE, generator)
+        for first in range(0, len(batches), 1000):
+            shown[torch.arange(4), torch.cat(batches[first : first + 1000]).long()] = True
         cheats = any(shown[k, list(held)].any() for k, held in enumerate(pointers.UNSEEN))
         return weights_of(network), cheats
 
@@ -116,7 +121,7 @@ def trained(run, rng, train, *widths):
     moved = weights_of(restored(network, weights))
     problem = "The weights of the network that was passed in do not change."
     expect(any(not moved[k].equal(start[k]) for k in start), problem, "Train it in place.")
-    problem = "The network is shown inputs that `sample` cannot give."
+    problem = "A network is shown inputs that `sample` did not give."
     expect(not cheats, problem, "Moves are made at the sites, and not in the input.")
     return network
 
@@ -132,8 +137,9 @@ def accuracy(network, rng, unseen=False, move=None):
     return (network[3:](hidden).argmax(1) == right).float().mean().item()
 
 
-def expect_unseen_places(network, rng):
+def expect_unseen_places(run, rng, exercise, network):
     if (unseen := accuracy(network, rng, unseen=True)) < 0.7:
+        explain_miss(run, rng, exercise, TYPED_MOVES, "at least 0.7 in unseen places", unseen)
         problem = "The network misses the target, and is poor even with digits in seen places."
         advice = "Look at your loss as it trains, and at which labels go with which logits."
         expect((seen := accuracy(network, rng)) >= 0.9, problem, advice, "about 1", seen)
@@ -151,15 +157,23 @@ def typed(moves):
     return lambda s, network, *rest: s.train_typed(network, SYMBOLS.model, ALIGNMENT, moves, *rest)
 
 
+@check("train_typed", weight=0.5)
+def test_every_move_of_another_task_is_trained(run, rng):
+    expect_sound(run, rng, "train_typed", REHEARSED)
+    expect_sound(run, rng, "train_typed", REHEARSED[:1])
+
+
 @check("train_typed", weight=2, tries=2)
 def test_typed_moves_reach_unseen_places(run, rng):
-    expect_unseen_places(trained(run, rng, typed(TYPED_MOVES)), rng)
+    expect_unseen_places(run, rng, "train_typed", trained(run, rng, typed(TYPED_MOVES)))
 
 
 @check("train_typed", tries=2)
 def test_own_moves_are_learned_and_no_others(run, rng):
     network = trained(run, rng, typed(OWN_MOVES))
     lowest = min(accuracy(network, rng, move=move) for move in OWN_MOVES)
+    if lowest < 0.9:
+        explain_miss(run, rng, "train_typed", OWN_MOVES, "an IIA of at least 0.9", lowest)
     expect(lowest >= 0.9, "With `OWN_MOVES`, an IIA misses the target.", "", "at least 0.9", lowest)
     expect_no_other_moves(network, rng)
 
@@ -187,31 +201,24 @@ def taught(moves):
 
 
 @check("distil")
-def test_the_teacher_answers_in_evaluation_mode(run, rng):
-    pupil, teacher, generator = SYMBOLS.network(rng), SYMBOLS.network(rng), spawn(rng)
-    rest = TYPED_MOVES, SYMBOLS.sampler(SYMBOLS.train), replace(SYMBOLS_RECIPE, steps=3), generator
-
-    def probe(student):
-        modes = set()
-        teacher.logits.register_forward_hook(lambda layer, *_: modes.add(layer.training))
-        student.distil(pupil, teacher, ALIGNMENT, ALIGNMENT, *rest)
-        return modes
-
-    modes, advice = run(probe), "It may arrive in either mode. See `evaluating`."
-    expect(modes, "The teacher is never asked.")
-    expect(modes == {False}, "The teacher answers in training mode.", advice)
+def test_every_move_of_another_teacher_is_taught(run, rng):
+    for moves in (REHEARSED, REHEARSED[:1], []):
+        expect_sound(run, rng, "distil", moves)
 
 
 @check("distil", weight=2, tries=2)
 def test_moves_pass_the_unseen_places_on(run, rng):
-    expect_unseen_places(trained(run, rng, taught(TYPED_MOVES), pointers.SMALL), rng)
+    pupil = trained(run, rng, taught(TYPED_MOVES), pointers.SMALL)
+    expect_unseen_places(run, rng, "distil", pupil)
 
 
 @check("distil", tries=2)
 def test_ordinary_distillation(run, rng):
     pupil = trained(run, rng, taught([]), pointers.SMALL)
+    if (seen := accuracy(pupil, rng)) < 0.9:
+        explain_miss(run, rng, "distil", [], "at least 0.9", seen)
     problem = "With no moves, the pupil misses the target on inputs like the training ones."
-    expect((seen := accuracy(pupil, rng)) >= 0.9, problem, "", "at least 0.9", seen)
+    expect(seen >= 0.9, problem, "", "at least 0.9", seen)
     expect_no_other_moves(pupil, rng)
 
 
