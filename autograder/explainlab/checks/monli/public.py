@@ -7,13 +7,19 @@ import torch
 from torch import nn
 
 from explainlab.checks.iia.cases import EVALUATING, TRAINING, learner
+from explainlab.checks.monli.locating import (
+    expect_bases,
+    expect_choice,
+    expect_dev,
+    expect_report,
+    expect_searches,
+    located,
+)
+from explainlab.checks.monli.places import make_places
 from explainlab.checks.networks import SITE
 from explainlab.judging import Draw, Example, check, examples, expect, expect_close
 from explainlab.questions import answers_have_a_form
-from explainlab_kit.causal import CausalModel
 from explainlab_kit.encoders import Cache, Encoder, make_pairs
-from explainlab_kit.negation import Splits
-from explainlab_kit.recipes import Recipe
 from explainlab_kit.sites import Site
 
 
@@ -66,6 +72,9 @@ def positions(draw, size):
     yield Example("with padding", given(sentences(2), sentences(6, [4])))
     yield Example("when two tokens differ", given(sentences(changed=(1, 2))))
     yield Example("when no token differs", given(sentences(changed=())))
+    premise, other = sentences(4, [3])
+    when = "when the word also stands earlier in its sentence"
+    yield Example(when, given(([premise[3], *premise], [premise[3], *other])))
     when = "when the sentences differ in length"
     yield Example(when, given(sentences(extra=1), sentences(extra=-1), sentences(4, (), 1)))
 
@@ -94,6 +103,10 @@ def views(draw, size, patched):
         patch = draw.numbers(len(rows), 8) if patched else None
         yield Example(when, given := given | {"rows": torch.tensor(rows), "patch": patch})
     yield Example("after the first block", given | {"block": 0})
+    cache = Cache([draw.numbers(4, 6, 6) for _ in range(2)], mask, cache.logits)
+    patch = draw.numbers(len(given["rows"]), 12) if patched else None
+    wider = {"encoder": draw.network(Encoder(dim=6)), "cache": cache, "patch": patch}
+    yield Example("with vectors of another width", given | wider)
 
 
 @examples(
@@ -131,11 +144,18 @@ def patched_views(draw, size):
 def test_the_layer_words_gets_both_vectors_once(run):
     given = [*views(Draw(""), 3, patched=False)][1].arguments
     _, seen, ran, _ = run(lambda student: viewed(student, **given))
-    expect(len(seen) == 1, "`self.words` is not called exactly once.", "", 1, len(seen))
+    expect(seen, "`self.words` is never called.")
+    expect(len(seen) == 1, "`self.words` is called more than once.", "", 1, len(seen))
     hidden, places = given["cache"].hidden[1], given["positions"]
     right = torch.stack([torch.cat([*hidden[row, places[row]]]) for row in given["rows"]])
     advice = "Each row has the premise word's vector, and then the other word's."
-    expect_close(seen[0], right, "`self.words` gets the wrong vectors.", advice)
+    halves = right.unflatten(1, (2, -1))
+    instead = {
+        "`self.words` gets the hypothesis's word first.": halves.flip(1).flatten(1),
+        "`self.words` gets the two vectors unit by unit in turn.": halves.mT.flatten(1),
+        "`self.words` gets the two vectors one above the other, and not side by side.": halves,
+    }
+    expect_close(seen[0], right, "`self.words` gets the wrong vectors.", advice, instead)
     expect(not ran, "With nothing patched, blocks still run.", "", [], ran)
 
 
@@ -147,93 +167,90 @@ def test_a_patch_runs_the_blocks_above_and_spares_the_cache(run):
     expect(is_kept, "The patch is written into the cache.", "Later passes need it as it was.")
 
 
-class Disagree(nn.Module):
-    def forward(self, vectors):
-        product = vectors[:, 0] * vectors[:, 1]
-        return torch.stack([product, -product], dim=1)
+BOTH = {"relation": 1, "negation": 1}
 
 
-def places(draw, size, faults):
-    """Each view holds the variables in units 0 and 1, except in so many of the 8 dev sources and
-    the 8 test sources as `faults` says: (dev a, dev b, test a, test b)."""
-    kinds = torch.tensor([k for _ in range(6) for k in draw.shuffled([*range(4)] * 2)])
-    signs = torch.stack([kinds % 2, kinds // 2], dim=1) * 2.0 - 1
-    rows = torch.arange(48).view(6, 8)
-    # Every combination of a base's and a source's values occurs, whatever their order.
-    signs[rows[3]], signs[rows[5]] = (signs[rows[k]] * signs[rows[0]] for k in (2, 4))
-    views = {}
-    for place, counts in faults.items():
-        table = nn.functional.pad(signs, (0, 2))
-        for (part, unit), count in zip([(3, 0), (3, 1), (5, 0), (5, 1)], counts, strict=True):
-            table[rows[part, :count], unit] *= -1
-        layers = OrderedDict(table=nn.Embedding.from_pretrained(table), answer=Disagree())
-        views[place] = nn.Sequential(layers).train(size % 2 == 0)
-    model = CausalModel(
-        {
-            "a": lambda values: signs[values["input"], 0],
-            "b": lambda values: signs[values["input"], 1],
-            "output": lambda values: (values["a"] != values["b"]).long(),
-        }
-    )
-    start = nn.functional.normalize(torch.tensor([[0.3, 0], [0, 0.3], [1, 0], [0, 1]]), dim=0)
-    return {
-        "views": views,
-        "site": Site("table", 0, 4),
-        "model": model,
-        "start": {"a": start[:, :1], "b": start[:, 1:]},
-        "splits": Splits(rows[:2].flatten(), (rows[2], rows[3]), (rows[4], rows[5])),
-        "recipe": Recipe(20, 24, 0.1),
-        "generator": draw.generator(),
+def drawn(rng, widths, faults):
+    return make_places(Draw(str(rng.initial_seed())), widths, faults)
+
+
+@check("locate", weight=2)
+def test_each_variable_is_searched_for_by_itself(run, rng):
+    places = drawn(rng, BOTH, [((1, -2), (3, 1)), ((3, 4), (-2, 2))])
+    found, passes, is_generator_unused = located(run, rng, places)
+    expect_searches(places, passes, is_generator_unused)
+    expect_dev(places, found)
+
+
+@check("locate", weight=2)
+def test_the_place_is_chosen_by_its_worst_variable_on_dev(run, rng):
+    # Each wrong rule leads to a place of its own. The dev faults come first, then the test faults.
+    tie = "ties with the best, but is not the first of those in `views`"
+    rivals = [
+        ("is the best for the first variable, but not for its worst one", (0, 6), (3, 3)),
+        ("is the best by `changed_iia`, and not by `iia`", (-5, -5), (2, 3)),
+        ("", (3, 3), (2, 4)),
+        (tie, (3, 3), (4, 1)),
+        (tie, (3, 3), (3, 1)),
+        ("is the best on `splits.test`, though `splits.dev` must make the choice", (4, 5), (0, 0)),
+        ("has the best mean of its variables' scores, but not the best worst one", (1, 4), (4, 2)),
+        ("is the worst of all", (7, 7), (5, 5)),
+        ("is the best for the last variable, but not for its worst one", (6, 0), (3, 4)),
+    ]
+    places = drawn(rng, BOTH, [faults for _, *faults in rivals])
+    expect_choice(places, located(run, rng, places)[0], [words for words, *_ in rivals])
+
+
+@check("locate", weight=3)
+def test_the_report_is_on_the_chosen_place(run, rng):
+    rivals = {
+        "is the best only if the third variable is left out": ((0, 1, 5), (1, 2, 3)),
+        "": ((2, -3, 1), (4, 1, -2)),
+        "is not the best one": ((4, 2, -3), (-3, 5, 1)),
     }
-
-
-def located(student, **given):
-    """A basis depends on the batches, so only the unit that it has found is compared."""
-    found = vars(student.locate(*given.values()))
-    units = {name: basis.abs().argmax().item() for name, basis in found["bases"].items()}
-    return found | {"bases": units}
-
-
-@examples(
-    "locate",
-    "Search for each variable by itself. Choose the place by its worst variable's `iia` on "
-    "`splits.dev`, and score DAS and both controls there on `splits.test`. The control "
-    '"random" uses the basis in `start`.',
-    use=located,
-    single=False,
-)
-def searches(draw, size):
-    yield Example("with one place", places(draw, size, {3: (1, size % 3, 2, size % 2)}))
-    when = "when the best place on the dev pairs is not the best on the test pairs"
-    yield Example(when, places(draw, size, {1: (1, 1, 2, 3), 4: (4, 3, 0, 0)}))
-    when = "when the place with the best mean has the worst variable"
-    yield Example(when, places(draw, size, {0: (0, 3, 0, 0), 2: (2, 2, 1, 1)}))
-    yield Example("when two places tie", places(draw, size, {5: (1, 0, 1, 2), 2: (0, 1, 0, 0)}))
+    places = drawn(rng, {"tense": 1, "number": 2, "mood": 1}, [*rivals.values()])
+    problem = "With three variables of other names and widths, your code raises an error."
+    found, passes, _ = located(run, rng, places, problem)
+    expect_bases(places, found)
+    expect_report(places, found, passes)
+    expect_dev(places, found)
+    expect_choice(places, found, rivals)
 
 
 @check("locate")
-def test_training_sees_only_the_training_rows(run):
-    given = places(Draw(""), 2, {0: (0, 0, 0, 0)})
+def test_one_variable_at_one_place(run, rng):
+    places = drawn(rng, {"relation": 2}, [((2,), (3,))])
+    problem = "With one variable and one place, your code raises an error."
+    found, passes, _ = located(run, rng, places, problem)
+    expect_dev(places, found)
+    expect_report(places, found, passes)
 
-    def probe(student):
-        batches, before = [], given["generator"].get_state()
-        given["views"][0].register_forward_pre_hook(
-            lambda _, args: batches.append(args[0].tolist())
-        )
-        student.locate(*given.values())
-        is_used = not given["generator"].get_state().equal(before)
-        return {row for rows in batches if len(rows) == 24 for row in rows}, is_used
 
-    rows, is_used = run(probe)
-    advice = "Train on `rows_of(splits.train)`, with the given `recipe` and `generator`."
-    expect(rows, "DAS is not trained with the given recipe.", advice)
-    expect(rows <= {*range(16)}, "Rows outside `splits.train` are used in training.", advice)
-    expect(is_used, "The batches do not come from `generator`.", advice)
+class Known(dict):
+    """It also finds a pair of 0-d tensors, and notes that. One check tells of that mistake, so
+    that the examples can judge the rest."""
+
+    has_seen_tensors = False
+
+    def _plain(self, pair):
+        if torch.is_tensor(pair) or (isinstance(pair, tuple) and any(map(torch.is_tensor, pair))):
+            self.has_seen_tensors = True
+            return tuple(map(int, pair))
+        return pair
+
+    def __contains__(self, pair):
+        return super().__contains__(self._plain(pair))
+
+    def __getitem__(self, pair):
+        return super().__getitem__(self._plain(pair))
+
+    def get(self, pair, default=None):
+        return super().get(self._plain(pair), default)
 
 
 def crossings(student, words, relation, negation, known):
     table = torch.zeros(len(words), len(words), dtype=torch.long)
-    for base, source, changes in student.crossed_pairs(words, relation, negation, known):
+    for base, source, changes in student.crossed_pairs(words, relation, negation, Known(known)):
         table[base, source] = 3 if table[base, source] else 1 + bool(changes)
     return table
 
@@ -248,17 +265,35 @@ def crossings(student, words, relation, negation, known):
     single=False,
 )
 def crossed(draw, size):
-    every = [(one, other) for one in range(5) for other in range(5) if one != other]
-    words = torch.tensor(draw.shuffled(every)[:8])
+    # The words' numbers are no row numbers.
+    lexicon = range(10 * size, 10 * size + 5)
+    every = [(one, other) for one in lexicon for other in lexicon if one != other]
+    words = torch.tensor(draw.shuffled(every)[: 6 + size])
     known = {(one, other): one < other for one, other in every}
     given = {"words": words, "relation": words[:, 0] < words[:, 1]}
     given |= {"negation": torch.zeros(len(words), dtype=torch.bool)}
-    yield Example("", given | {"known": known | {(word, word): False for word in range(5)}})
+    yield Example("", given | {"known": known | {(word, word): False for word in lexicon}})
     given["known"] = {pair: known[pair] for pair in draw.shuffled(every)[:14]}
     yield Example("when some new pairs are not known", given)
     yield Example(
         "when some rows are negated", given | {"negation": torch.arange(len(words)) % 3 > 0}
     )
+
+
+@check("crossed_pairs", weight=4)
+def test_pairs_are_looked_up_by_their_numbers(run):
+    given = next(iter(crossed.examples(Draw(""), 2))).arguments
+
+    def probe(student):
+        known = Known(given["known"])
+        student.crossed_pairs(*(given | {"known": known}).values())
+        return known.has_seen_tensors
+
+    problem = "A new pair is looked up in `known` with tensors as its key, which never match."
+    advice = "The keys are tuples of Python ints. `.tolist()` or `int(...)` gives those."
+    expect(not run(probe), problem, advice)
+    found = run(lambda student: [*student.crossed_pairs(*given.values())])
+    expect(found, "No pair is returned.", crossed.advice)
 
 
 @examples(
@@ -277,6 +312,8 @@ def flips(draw, size):
     yield Example("when `basis` spans the whole site", given)
     for _ in range(2):
         yield Example("in a smaller subspace", given := given | {"basis": draw.frame(4)[:, :3]})
+    whole = {"site": Site("hidden", 0, 6), "basis": draw.frame(6)[:, :5]}
+    yield Example("at a site of another width", given | whole)
     yield Example(TRAINING, given | {"network": deepcopy(network).train()}, EVALUATING)
 
 
