@@ -1,28 +1,14 @@
-"""The examples and the public checks of `investigation`. None of them knows a network's secret."""
-
-import math
-from collections import OrderedDict
-from itertools import combinations
+"""The examples and the public checks of `investigation`. None knows a kit network's secret."""
 
 import torch
-from torch import nn
 
+from explainlab.checks.investigation.explanations import expect_bases, expect_pairs, explanation
+from explainlab.checks.investigation.planted import planted, two_pairings
+from explainlab.checks.investigation.probes import expect_probes
 from explainlab.checks.probing import spawn
-from explainlab.judging import (
-    Draw,
-    Example,
-    check,
-    examples,
-    expect,
-    expect_keys,
-    expect_number,
-    expect_tensor,
-)
+from explainlab.judging import Draw, Example, check, examples
 from explainlab.questions import answers_have_a_form
-from explainlab_kit.mystery import SITE, digit_inputs, mystery_network, name_of
-from explainlab_kit.sites import Site
-
-PAIRS = {name_of(pair): pair for pair in combinations(range(6), 2)}
+from explainlab_kit.mystery import mystery_network, name_of
 
 
 def equations(student, pairs, base, source, swapped):
@@ -52,87 +38,44 @@ def models(draw, size):
     yield Example("when a variable is interchanged", given | {"swapped": [size % 3]})
 
 
-class Circles(nn.Module):
-    """It holds each of some pairs' sums as a point on a circle."""
-
-    def __init__(self, pairs):
-        super().__init__()
-        self.pairs = pairs
-
-    def forward(self, digits):
-        angles = digits[:, self.pairs].sum(2) * 2 * math.pi / 3
-        return torch.stack([angles.cos(), angles.sin()], dim=2).flatten(1)
-
-
-def expect_probes(run, rng, inside, outside):
-    """The site holds the sums of `inside` pairs, and the rest of its layer those of `outside`."""
-    draw = Draw(str(rng.initial_seed()))
-    pairs, mixing = draw.shuffled(PAIRS.values())[: outside + inside], nn.Linear(8, 8, bias=False)
-    mixing.weight.data = torch.block_diag(torch.eye(2 * outside), draw.frame(2 * inside))
-    network = nn.Sequential(OrderedDict(circles=Circles(pairs), mixed=mixing, top=nn.Linear(8, 3)))
-    site = Site("mixed", 2 * outside, 8)
-    found = expect_keys(run(lambda student: student.probe_pairs(network, site)), [*PAIRS.values()])
-    scores = {pair: expect_number(found[pair], "An accuracy") for pair in PAIRS.values()}
-    held = min(scores.pop(pair) for pair in pairs[outside:])
-    advice = "Take each sum modulo 3, so that there are three classes."
-    expect(0.95 <= held <= 1, "A sum that the site holds is not read.", advice, "0.95 to 1", held)
-    advice = "Use a linear probe, on the site's own units."
-    best = max(scores.values())
-    expect(
-        best <= 0.6, "A sum that the site does not hold scores high.", advice, "at most 0.6", best
-    )
-
-
 @check("probe_pairs")
 def test_probes_read_what_the_site_holds(run, rng):
-    expect_probes(run, rng, inside=4, outside=0)
+    expect_probes(run, rng, "middle", inside=4, outside=2)
 
 
 @check("probe_pairs")
-def test_probes_read_nothing_outside_the_site(run, rng):
-    expect_probes(run, rng, inside=3, outside=1)
-
-
-def explanation(run, rng, network):
-    """The student's bases for one network, by pair, if their model agrees with those."""
-    generator = spawn(rng)
-
-    def probe(student):
-        model, bases = student.investigate(network, SITE, generator)
-        return [*model.equations], bases
-
-    variables, bases = run(probe)
-    named = [PAIRS[name] for name in variables if name in PAIRS]
-    problem = "The model's variables are not three pairs that cover all six digits."
-    expect(sorted(digit for pair in named for digit in pair) == [*range(6)], problem, got=variables)
-    expect_keys(bases, [*map(name_of, named)], "The dict of bases")
-    return {pair: expect_tensor(bases[name_of(pair)], (12, None), "A basis") for pair in named}
-
-
-def expect_explained(run, rng, network):
-    for pair, basis in explanation(run, rng, network).items():
-        basis, identity = basis.float(), torch.eye(basis.shape[1])
-        is_orthonormal = torch.allclose(basis.T @ basis, identity, atol=0.02)
-        expect(is_orthonormal, "The columns of a basis are not orthonormal.", "See das.py.")
-        base, source = digit_inputs(2000, rng).chunk(2)
-        shift = (source - base)[:, pair].sum(1) % 3
-        inside, (own, other) = basis @ basis.T, (network[:4](each) for each in (base, source))
-        predictions = network[4:](own @ (torch.eye(12) - inside) + other @ inside).argmax(1)
-        moves = (predictions - base.sum(1))[shift > 0] % 3
-        iia = (moves == shift[shift > 0]).float().mean().item()
-        if (moves == 0).float().mean() > 0.98:
-            problem = "On one of the networks, a swap in one of your subspaces changes no answer."
-            advice = "A network can hold a value and not use it. Test what you return."
-        else:
-            problem = "On one of the networks, a variable's IIA misses the target."
-            advice = "Test what you return, on the pairs of inputs whose label should change."
-        expect(iia >= 0.9, problem, advice, "at least 0.9", iia)
+def test_probes_read_any_site(run, rng):
+    problem = "At a site in another layer and of another width, your code raises an error."
+    expect_probes(run, rng, "mixed", inside=3, outside=0, on_error=problem)
 
 
 @check("investigate")
-def test_networks_like_your_own_are_explained(run, rng):
-    for number in range(4):
-        expect_explained(run, rng, mystery_network(f"check {rng.initial_seed()} {number}"))
+def test_use_is_told_from_storage(run, rng):
+    """The two sites hold the very same values, so whatever goes by those alone fails once."""
+    draw, generator = Draw(str(rng.initial_seed())), spawn(rng)
+    pairings, rotation = two_pairings(draw), draw.frame(12)
+    held = [*pairings[0], *pairings[1]]
+    for used in pairings:
+        found = explanation(run, rng, *planted(held, used, rotation), generator)
+        expect_pairs(found, used, held)
+
+
+@check("investigate")
+def test_each_basis_holds_its_sum(run, rng):
+    draw = Draw(str(rng.initial_seed()))
+    # The second site also holds a single digit, twice over.
+    for extra, place in [([], {}), ([(0, 0)], {"layer": "mixed", "spare": 2})]:
+        used, unused = two_pairings(draw)
+        held = [*used, *unused, *extra]
+        found = explanation(run, rng, *planted(held, used, draw.frame(2 * len(held)), **place))
+        expect_pairs(found, used, held)
+        expect_bases(found, rng)
+
+
+@check("investigate")
+def test_a_network_like_your_own_is_explained(run, rng):
+    found = explanation(run, rng, mystery_network(f"check {rng.initial_seed()}"))
+    expect_bases(found, rng, are_pairs_right=False)
 
 
 test_concepts = answers_have_a_form(count=3, options="ABCD")

@@ -1,28 +1,28 @@
 """The hidden checks of `investigation`, on networks that are made afresh for them."""
 
 from explainlab.checks.investigation import public
-from explainlab.judging import check, expect
+from explainlab.checks.investigation.explanations import expect_bases, expect_pairs, explanation
+from explainlab.judging import check
 from explainlab.questions import question
 from explainlab_staff.checks.investigation.building import build
 
-NETWORKS = 6
-"""Probes leave two pairings, so a guess passes a check once in 64 times."""
-
 test_probes = public.test_probes_read_what_the_site_holds
+
+# With the public checks and their repeats there are 16 networks, which the time limit allows for.
 
 
 @check("investigate")
 def test_the_pairs_are_named(run, rng):
-    for network, used in (build(rng) for _ in range(NETWORKS)):
-        named = sorted(public.explanation(run, rng, network))
-        problem = "On one of the networks, these are not the pairs that it uses."
-        expect(named == used, problem, "Only an intervention can tell.", used, named)
+    for network, used in (build(rng) for _ in range(2)):
+        expect_pairs(explanation(run, rng, network), used)
 
 
 @check("investigate", weight=2)
 def test_fresh_networks_are_explained(run, rng):
-    for _ in range(NETWORKS):
-        public.expect_explained(run, rng, build(rng)[0])
+    for network, used in (build(rng) for _ in range(4)):
+        found = explanation(run, rng, network)
+        expect_pairs(found, used)
+        expect_bases(found, rng)
 
 
 test_concept_1 = question(
