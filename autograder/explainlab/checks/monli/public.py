@@ -268,7 +268,7 @@ def crossed(draw, size):
     # The words' numbers are no row numbers.
     lexicon = range(10 * size, 10 * size + 5)
     every = [(one, other) for one in lexicon for other in lexicon if one != other]
-    words = torch.tensor(draw.shuffled(every)[: 6 + size])
+    words = torch.tensor(draw.shuffled(every)[:8])
     known = {(one, other): one < other for one, other in every}
     given = {"words": words, "relation": words[:, 0] < words[:, 1]}
     given |= {"negation": torch.zeros(len(words), dtype=torch.bool)}
