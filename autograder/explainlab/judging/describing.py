@@ -137,6 +137,10 @@ def computes_nothing(findings: Sequence[Finding]) -> str:
     # The lone result that does not crash shows nothing.
     if len(returned) < 2:
         return ""
+    # NaN comes of a computation that has gone wrong.
+    values = (numbers(leaf) for each in returned for _, leaf in leaves(each.got["value"]))
+    if any(each is not None and each.isnan().any() for each in values):
+        return ""
     # An example may leave an argument to its default.
     names = set.union(*map(_returned_whole, returned))
     for each in returned:

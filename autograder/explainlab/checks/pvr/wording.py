@@ -118,7 +118,7 @@ SLIPS = {
 }
 """These are told last, so that none hides a graver mistake."""
 
-CERTAIN = {*RULES, *SLIPS, "own source", "one move"}
+CERTAIN = {*RULES, *SLIPS, "one move"}
 """Each breaks a promise of the docstring, and so fails a loop even if its network does well."""
 
 HINTS = {

@@ -1,12 +1,9 @@
 """The hidden checks of `investigation`, on networks that are made afresh for them."""
 
-from explainlab.checks.investigation import public
 from explainlab.checks.investigation.explanations import expect_bases, expect_pairs, explanation
 from explainlab.judging import check
 from explainlab.questions import question
 from explainlab_staff.checks.investigation.building import build
-
-test_probes = public.test_probes_read_what_the_site_holds
 
 # With the public checks and their repeats there are 16 networks, which the time limit allows for.
 

@@ -1,10 +1,6 @@
 """The hidden checks of `pvr`, beside the oracle."""
 
-from explainlab.checks.pvr import public
 from explainlab.questions import question
-
-test_typed = public.test_typed_moves_reach_unseen_places
-test_distilled = public.test_moves_pass_the_unseen_places_on
 
 test_concept_1 = question(
     1,
