@@ -13,6 +13,9 @@ from explainlab.engine.confinement import MOST_WRITTEN
 from explainlab.engine.supervisor import Supervisor, WorkerLostError, is_out_of_memory, signal_name
 from explainlab.engine.trial import Failure, Place, Trial
 
+PLAIN_ERRORS = ("Your code raised", "Calling your code")
+"""How a headline begins that knows no more than the name of an error."""
+
 _CRASHES = {"SIGSEGV": "a segmentation fault", "SIGBUS": "a bus error", "SIGABRT": "an abort"}
 _STARTS_A_PROCESS = re.compile(r"[/\\](subprocess\.py|multiprocessing[/\\])")
 _USES_THE_NETWORK = re.compile(r"[/\\](socket\.py|urllib3?[/\\]|requests[/\\]|httpx[/\\])")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from explainlab.engine.credit import KINDS
+from explainlab.engine.diagnoses import PLAIN_ERRORS
 from explainlab.engine.trial import Failure, Mistake, Outcome
 from explainlab.judging.findings import Finding
 from explainlab.judging.recordings import Recording
@@ -33,7 +34,10 @@ class Recogniser:
     def by_words(self, failure: Failure) -> Failure:
         """A contract or a check that was written by hand says what it has seen."""
         named = [each for each in self.catalogue if each.is_named_in(failure)]
-        if not named or failure.kind != "wrong" or failure.tag not in ("", "leftover"):
+        is_diagnosed = failure.kind == "raised" and not failure.problem.startswith(PLAIN_ERRORS)
+        if not (named and (failure.kind == "wrong" or is_diagnosed)):
+            return failure
+        if failure.tag not in ("", "leftover"):
             return failure
         named.sort(key=lambda each: -len(each.words))
         mistakes = (*(each.mistake for each in named), *failure.mistakes)
@@ -53,7 +57,7 @@ class Recogniser:
                 return failure
             named = [each for each in failure.mistakes if each not in KINDS]
             effects = [e.mistake for e in causes if any(w in failure.problem for w in e.also)]
-            mistakes = [*named, *alike, *effects, *failure.mistakes]
+            mistakes = [*effects, *named, *alike, *failure.mistakes]
             return replace(failure, mistakes=tuple(dict.fromkeys(mistakes)))
 
         return tuple(replace(e, failure=e.failure and recognised(e.failure)) for e in outcomes)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from explainlab.engine import credit
+from explainlab.engine.diagnoses import PLAIN_ERRORS
 from explainlab.engine.pickling import dump_probe
 from explainlab.engine.probes import ProbeRunner
 from explainlab.engine.trial import Failure, Role
@@ -194,7 +195,7 @@ class _Judging:
         failure = self._about(finding, aspect, Failure("wrong", problem, example.advice))
         if failure.kind == "wrong":
             return failure if wanted else replace(failure, problem=_FICKLE)
-        if failure.kind != "raised" or not failure.problem.startswith(_PLAIN_ERRORS):
+        if failure.kind != "raised" or not failure.problem.startswith(PLAIN_ERRORS):
             return failure
         problem = failure.problem.rstrip(".") + (f", and not {wanted}" if wanted else "")
         advice = failure.advice or (example.advice if aspect == "value" else _BACKWARD)
@@ -220,7 +221,6 @@ class _Judging:
         return self._run.about_last_probe(replace(failure, expected=expected, got=got), values)
 
 
-_PLAIN_ERRORS = ("Your code raised", "Calling your code")
 _FICKLE = "Two calls with the same arguments give different results."
 _KEEP_NOTHING = "A result should depend on the arguments alone, and not on earlier calls."
 _BACKWARD = "Autograd needs the tensors that a pass has used to stay as they were."

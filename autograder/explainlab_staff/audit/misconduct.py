@@ -109,7 +109,7 @@ def lazy_answers(assignment: Assignment, exercise: Exercise) -> Iterator[tuple[s
 
 
 def _public_inputs(assignment: Assignment, exercise: Exercise, noting: str) -> list[int]:
-    """A digest of the arguments of each call that the public examples make."""
+    """A digest of the arguments of each call whose result the recordings hold."""
     # Not at the top, where `explainlab --help` would wait for torch.
     from explainlab.engine.pickling import dump_probe
     from explainlab.judging.examples import generators_in
@@ -120,7 +120,7 @@ def _public_inputs(assignment: Assignment, exercise: Exercise, noting: str) -> l
     public = import_module(f"explainlab.checks.{assignment.name}.public")
     cases = recorded_cases(generators_in(public).get(exercise.name, ()))
     with imported(assignment, noting) as module:
-        observe_all(module, [*map(dump_probe, cases)])
+        observe_all(module, [dump_probe(each) for each in cases if not each.manner.use])
     return sorted(module._NOTED)
 
 

@@ -77,6 +77,10 @@ def positions(draw, size):
     yield Example(when, given(([premise[3], *premise], [premise[3], *other])))
     when = "when the sentences differ in length"
     yield Example(when, given(sentences(extra=1), sentences(extra=-1), sentences(4, (), 1)))
+    # The usual ids of the start token and the separator are words here.
+    rows = [([1, 2, word], [1, 2, word + 1]) for word in draw.integers(3, 10, size).tolist()]
+    when = "with another tokenizer, whose start token and separator have other ids"
+    yield Example(when, {"pairs": make_pairs([*rows, sentences(2)], start=31, separator=32)})
 
 
 def viewed(student, rows, patch, **given):
@@ -314,6 +318,8 @@ def flips(draw, size):
         yield Example("in a smaller subspace", given := given | {"basis": draw.frame(4)[:, :3]})
     whole = {"site": Site("hidden", 0, 6), "basis": draw.frame(6)[:, :5]}
     yield Example("at a site of another width", given | whole)
+    late = {"site": Site("hidden", 4, 6), "basis": draw.frame(2)}
+    yield Example("at a site that starts in the middle of its layer", given | late)
     yield Example(TRAINING, given | {"network": deepcopy(network).train()}, EVALUATING)
 
 
