@@ -236,7 +236,7 @@ def test_a_plain_view_runs_no_block(run):
     expect(not worked, "With nothing patched, blocks still run.", "See step 3.", [], worked)
 
 
-def wired_task(draw, size, start, rate):
+def wired_task(draw, size, start, rate, tokens=1):
     """The answer follows one direction, which holds the class in all but the last row."""
     lm, direction = (
         tiny_language_model(draw.generator(), DIM, 1),
@@ -247,8 +247,9 @@ def wired_task(draw, size, start, rate):
     rows = torch.arange(12 + 2 * size)
     labels = rows % 2
     held = (2 * labels - 1.0) * torch.where(rows == len(rows) - 1, -1, 1)
-    cache = draw.reals(1, len(rows), 1, DIM) / 10 + held.view(1, -1, 1, 1) * direction
-    texts, train, held_out = tiny_prompts([[1]] * len(rows)), rows[4:12], rows[(rows - 4) // 8 != 0]
+    cache = draw.reals(1, len(rows), tokens, DIM) / 10 + held.view(1, -1, 1, 1) * direction
+    texts = tiny_prompts([[1] * tokens] * len(rows))
+    train, held_out = rows[4:12], rows[(rows - 4) // 8 != 0]
     task = Examples([""] * len(rows), texts, {}, labels, [0, 1], train, held_out)
     basis = nn.functional.normalize(start * direction + torch.eye(DIM)[3], dim=0).unsqueeze(1)
     given = {"lm": lm, "cache": cache, "examples": task, "start": {VARIABLE: basis}}
@@ -274,6 +275,7 @@ def comparisons(draw, size):
     yield Example("", wired_task(draw, size, start=0.1, rate=0.1))
     yield Example("when `start` holds the variable already", wired_task(draw, size, 9.0, 1e-6))
     yield Example("when the recipe is too slow to leave `start`", wired_task(draw, size, 0.1, 1e-6))
+    yield Example("at a site that the answer does not depend on", wired_task(draw, size, 1, 0.1, 2))
 
 
 @check("das_with_controls")

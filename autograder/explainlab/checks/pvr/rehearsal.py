@@ -15,7 +15,7 @@ from explainlab_kit.causal import CausalModel
 from explainlab_kit.sites import Site
 
 NAMES = ("colour", "shape", "size")
-MOVES = [("colour", "shape"), ("size", "size"), ("shape", "size")]
+MOVES = [("colour", "shape"), ("size", "size"), ("shape", "size"), ("colour", "size")]
 """No move's reverse is listed, and neither is the ordinary interchange of its `into`."""
 TEACHER_ORDER = (1, 2, 0)
 """The variable in each of the teacher's sites. The learner has them in the order of `NAMES`."""
