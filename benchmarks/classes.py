@@ -13,8 +13,10 @@ from random import Random
 from statistics import median
 
 from explainlab.course import Assignment, find_assignment
+from explainlab.engine.grader import Grader, Settings
 from explainlab_staff import EDITION
 from explainlab_staff.audit.catalogue import Variant, read_catalogue
+from explainlab_staff.container.image import find_engine
 from explainlab_staff.templates import read_reference
 from figures import Bench, Figure
 from measuring import EXPLAINLAB, HAS_MEMORY, OTTER, BenchmarkError, Command, Run, measure
@@ -56,6 +58,43 @@ def throughput(bench: Bench) -> Iterator[Figure]:
             goal=100,
             at_least=True,
         )
+
+
+def container(bench: Bench) -> Iterator[Figure]:
+    """The same class on this machine and in the container, once a first run has built its image."""
+    assignment, seconds = find_assignment(_NAME), []
+    if find_engine() is None:
+        raise BenchmarkError("It needs podman or docker.")
+    for name, size, flags in [
+        ("first", 1, ["--container"]),
+        ("here", bench.class_size, []),
+        ("inside", bench.class_size, ["--container"]),
+    ]:
+        _write_class(bench.folder / name, assignment, size)
+        seconds.append(_grade(bench, bench.folder / name, flags=["--seed", "1", *flags]).seconds)
+    if _scores(bench.folder / "here-grades") != _scores(bench.folder / "inside-grades"):
+        raise BenchmarkError("The container gave other scores.")
+    _, here, inside = seconds
+    yield Figure("a class in the container", f"{inside:.3g} s / {here:.3g} s", inside / here, 1.2)
+
+
+def wrong(bench: Bench) -> Iterator[Figure]:
+    """The slowest of a long exercise's known mistakes to grade, on a grader that is warm."""
+    assignment, exercise = find_assignment("pvr"), "train_typed"
+    reference = read_reference(assignment)
+    mistakes = read_catalogue(assignment)[exercise].mistakes
+    with Grader(Settings(1, for_class=True)) as grader:
+
+        def seconds(source: str) -> float:
+            began = time.perf_counter()
+            grader.grade(assignment, {assignment.name: source}, [exercise])
+            return time.perf_counter() - began
+
+        seconds(mistakes[0].apply(reference, exercise))
+        right = seconds(f"{reference}\n")
+        slowest, name = max((seconds(m.apply(reference, exercise)), m.name) for m in mistakes)
+    detail = f"{slowest:.3g} s for {name!r} / {right:.3g} s"
+    yield Figure(f"a wrong {exercise} over a right one", detail, slowest / right, 4)
 
 
 def regrade(bench: Bench) -> Iterator[Figure]:
@@ -189,8 +228,10 @@ def _write_class(folder: Path, assignment: Assignment, size: int) -> list[Path]:
     return modules
 
 
-def _grade(bench: Bench, folder: Path, sample_every: float | None = None) -> Run:
-    options = ["--out", f"{folder}-grades", "--jobs", str(bench.jobs)]
+def _grade(
+    bench: Bench, folder: Path, sample_every: float | None = None, flags: Sequence[str] = ()
+) -> Run:
+    options = ["--out", f"{folder}-grades", "--jobs", str(bench.jobs), *flags]
     return measure([*EXPLAINLAB, "grade", _NAME, folder, *options], bench.folder, sample_every)
 
 
