@@ -3,20 +3,17 @@
 import json
 import os
 import pickle
-import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 from explainlab.course.edition import full_edition
 from explainlab.engine import confinement
-from explainlab.engine.confinement import Confinement, as_far_as_possible, package_folder
+from explainlab.engine.confinement import Confinement, as_far_as_possible
 from explainlab.engine.launchers import worker_environment
 from explainlab.errors import ExplainlabError
 
@@ -56,7 +53,7 @@ def _self_test(way: Confinement, private: tuple[Path, ...]) -> list[str]:
         folder.chmod(0o711)
         (scratch := folder / "scratch").mkdir()
         done = subprocess.run(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-m", "explainlab.engine.self_test"],
             input=pickle.dumps((way, scratch, [*answers, *private])),
             capture_output=True,
             cwd=scratch,
@@ -64,38 +61,3 @@ def _self_test(way: Confinement, private: tuple[Path, ...]) -> list[str]:
         )
     last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     return [f"not start ({last_words})"] if done.returncode else json.loads(done.stdout)
-
-
-def _faults(way: Confinement, scratch: Path, secrets: list[Path]) -> Iterator[str]:
-    sources = [package_folder(name) / "__init__.py" for name in ("torch", "explainlab_kit")]
-    reads = [partial(_read, path, path.is_dir()) for path in secrets]
-    confinement.confine(str(scratch), 1024, way)
-    if any(_works(each) for each in reads):
-        yield "read the answers"
-    if any(_works(partial(_write_in, folder)) for folder in scratch.parents[:2]):
-        yield "write outside its folder"
-    if _works(lambda: socket.socket().close()):
-        yield "use the network"
-    needs: list[Callable[[], object]] = [each.read_bytes for each in sources]
-    needs += [partial(import_module, "numpy"), partial(_write_in, scratch)]
-    if not all(map(_works, needs)):
-        yield "fail to import its libraries"
-
-
-def _read(path: Path, is_folder: bool) -> object:
-    return os.listdir(path) if is_folder else path.read_bytes()  # noqa: PTH208
-
-
-def _write_in(folder: Path) -> None:
-    tempfile.NamedTemporaryFile(dir=folder).close()
-
-
-def _works(action: Callable[[], object]) -> bool:
-    with suppress(OSError, ImportError):
-        action()
-        return True
-    return False
-
-
-if __name__ == "__main__":
-    print(json.dumps([*_faults(*pickle.load(sys.stdin.buffer))]))
