@@ -61,6 +61,7 @@ def test_a_worker_that_is_killed_once_costs_nothing(grader):
     "sources", [answering(WAITING), answering("return KEY", f"{WAITING}\nKEY = 1")]
 )
 def test_a_worker_that_is_killed_every_time_is_a_fault(grader, sources):
+    grader.close()  # A worker that it has kept would seem to be waiting.
     with killing(times=2):
         report = grader.grade(INTERVENTIONS, sources, ["concepts"])
     assert (not_passed(report), report.is_final) == ({"concepts": "grader fault"}, False)

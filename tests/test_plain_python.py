@@ -163,7 +163,7 @@ def test_their_own_earlier_module_counts_and_its_mistakes_do_not(grade):
         ("", "def unused(x: Absent): pass", "line {}: this top-level statement raised NameError"),
         ("", "from __future__ import annotations", "line {}: from __future__ imports must"),
         ("", "def broken(:", "line {}: "),
-        ("", "while True: pass", "line {}: this top-level statement is slow"),
+        ("", "while True: pass", "line {}: this top-level statement "),
     ],
 )
 @pytest.mark.parametrize("source", [SOLVED, TEMPLATE], ids=["solved", "untouched"])
@@ -171,6 +171,7 @@ def test_a_module_that_cannot_be_imported_keeps_its_points(grade, source, first,
     report = grade({MODULE: f"{first}\n{source}{last}"}, ["concepts"])
     assert report.score == (3 if source == SOLVED else 0)
     (note,) = report.notes
+    assert ("Put experiments under" in note) == ("while" in last)
     assert f"{MODULE}, {told.format(source.count(chr(10)) + 2)}" in note
 
 

@@ -9,6 +9,7 @@ from explainlab.engine.work import MOST_FILES, MOST_MEGABYTES
 
 _MOST_NOTES = 5
 _STOPS = "Checks step over it, but an error stops `import` in a lesson."
+_MOVE_IT = 'Put experiments under `if __name__ == "__main__":`.'
 _STEPPED_OVER = {
     "timeout": "took too long",
     "memory": "used too much memory",
@@ -68,10 +69,9 @@ def from_running(at_import: Iterable[Mishap], in_checks: Iterable[Mishap]) -> It
             error = mishap.error.partition("\n")[0][:200]
             what = "" if has_stalled else f"raised {error.rstrip('.')}. {_STOPS}"
         elif mishap.reason == "timeout" and mishap.place not in stalls:
-            advice = 'Put experiments under `if __name__ == "__main__":`.'
-            what = "" if has_stalled else f"is slow, and runs at every import. {advice}"
+            what = "" if has_stalled else f"is slow, and runs at every import. {_MOVE_IT}"
         elif mishap.reason != "unreached":
-            what = f"{_STEPPED_OVER[mishap.reason]}, and was left out."
+            what = f"{_STEPPED_OVER[mishap.reason]}, and was left out. {_MOVE_IT}"
         has_stalled |= mishap.reason != "raised"
         if what:
             notes.append(f"{file}, line {line}: this top-level statement {what}")
