@@ -97,7 +97,7 @@ def test_an_option_is_remembered_until_it_is_dropped(classroom, capsys, option, 
 
 
 def test_the_seed_is_remembered(classroom):
-    for options, seed in [({"seed": 7}, 7), ({}, 7), ({"forget": ["seed"]}, 0)]:
+    for options, seed in [({"seed": 7}, 7), ({}, 7), ({"forget": ["seed"]}, 271828)]:
         classroom.grade({"1.pdf": ""}, **options)
         assert f" seed {seed} " in (classroom.out / "index.html").read_text("utf-8")
 

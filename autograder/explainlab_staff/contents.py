@@ -31,7 +31,7 @@ FOR_STAFF += ["python-dateutil", "tzdata"]
 DOCKERFILE = data_root(EDITION.package) / "Dockerfile"
 
 _CHECKS = "explainlab/checks/"
-_MOST_BESIDE_CHECKS = 50 << 20
+_MOST_BESIDE_CHECKS, _MOST_FOLDERS = 50 << 20, 200
 
 
 def student_files(chosen: Iterable[Assignment]) -> Files:
@@ -71,7 +71,7 @@ def course_files(course: Course, private: Collection[Path]) -> tuple[dict[str, P
             if path.name.startswith((".", "__pycache__")) or path in private or path.is_symlink():
                 continue
             if path.is_dir():
-                folders.append(path)
+                folders += [path] if len(folders) < _MOST_FOLDERS else []
             elif (size := max(path.stat().st_size, 4096)) <= room:
                 files[f"course/{number}/{path.relative_to(check.parent).as_posix()}"] = path
                 room -= size
