@@ -27,7 +27,11 @@ def test_from_the_class_page_to_a_students_feedback(classroom, browser):
 
     assert page.locator("#students tbody tr").count() == 6
     mistake = page.locator("#mistakes summary > *").all_inner_texts()
-    assert mistake == ["2", "run_causal_model", f"{DIAGNOSIS} “overwrites after the loop” earns 25%"]
+    assert mistake == [
+        "2",
+        "run_causal_model",
+        f"{DIAGNOSIS} “overwrites after the loop” earns 25%",
+    ]
     assert page.locator("#rates .number").all_inner_texts()[:2] == ["25%", "75%"]
     assert page.locator(".histogram b").all_inner_texts() == ["1", *[""] * 8, "3"]
     assert "ed.pdf" in page.inner_text("#review")

@@ -36,7 +36,8 @@ def share(exercise: Exercise, verdict: Verdict) -> float:
         tests = [each for each in counted(verdict) if each.role == "test"]
         has_learned = tests and not any(each.failure for each in tests)
         return most if has_learned else min(most, SHARES["misconception"])
-    if any(not each.tag and each.mistakes[0] not in KINDS for each in known):
+    is_named = any(not each.tag and each.mistakes[0] not in KINDS for each in known)
+    if is_named and not any(each.tag == "value" for each in unknown):
         # Only an attempt at the method can make that slip, and it is no worse than a misconception.
         return min(most, max(_share_right(verdict), SHARES["misconception"]))
     return min(most, _share_right(verdict)) if _has_the_basics(verdict) else 0.0

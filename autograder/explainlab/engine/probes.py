@@ -8,8 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
-
 from explainlab.engine import diagnoses, wire
 from explainlab.engine.loading import Loading
 from explainlab.engine.pickling import dump_probe
@@ -50,11 +48,10 @@ class ProbeRunner:
 
     @property
     def is_constant(self) -> bool:
-        """Whether the tensors from this check's first probe hold one number throughout."""
-        found = [
-            t.flatten().double() for t in tensors([run.value for run in self._runs[:1]]).values()
-        ]
-        return sum(map(len, found)) > 1 and len(torch.cat(found).unique()) == 1
+        """Whether each tensor from this check's first probe holds one number throughout."""
+        found = tensors([run.value for run in self._runs[:1]]).values()
+        is_telling = any(each.numel() > 1 for each in found)
+        return is_telling and all(len(each.double().unique()) < 2 for each in found)
 
     def begin_check(self, seed: int) -> None:
         self.seed = seed
