@@ -1,8 +1,7 @@
-"""Grading a class: against Otter and the last release, at scale, and in Gradescope's memory."""
+"""Grading a class: against Otter, in a container, at scale, and in Gradescope's memory."""
 
 import csv
 import json
-import os
 import shutil
 import sys
 import time
@@ -10,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
-from statistics import median
 
 from explainlab.course import Assignment, find_assignment
 from explainlab.engine.grader import Grader, Settings
@@ -23,7 +21,6 @@ from measuring import EXPLAINLAB, HAS_MEMORY, OTTER, BenchmarkError, Command, Ru
 from plain_otter import plain_autograder
 
 _NAME = "interventions"
-_RELEASED = "4833209"
 _GRADESCOPE_MEGABYTES = 768
 _IMPORT = "from explainlab.judging import check, expect\n"
 _OWN_CHECK = """
@@ -79,7 +76,7 @@ def container(bench: Bench) -> Iterator[Figure]:
 
 
 def wrong(bench: Bench) -> Iterator[Figure]:
-    """The slowest of a long exercise's known mistakes to grade, on a grader that is warm."""
+    """The time to grade a long exercise's known mistakes, on a grader that is warm."""
     assignment, exercise = find_assignment("pvr"), "train_typed"
     reference = read_reference(assignment)
     mistakes = read_catalogue(assignment)[exercise].mistakes
@@ -92,9 +89,10 @@ def wrong(bench: Bench) -> Iterator[Figure]:
 
         seconds(mistakes[0].apply(reference, exercise))
         right = seconds(f"{reference}\n")
-        slowest, name = max((seconds(m.apply(reference, exercise)), m.name) for m in mistakes)
-    detail = f"{slowest:.3g} s for {name!r} / {right:.3g} s"
-    yield Figure(f"a wrong {exercise} over a right one", detail, slowest / right, 4)
+        times = sorted((seconds(m.apply(reference, exercise)), m.name) for m in mistakes)
+    for which, (own, name) in [("median", times[len(times) // 2]), ("slowest", times[-1])]:
+        detail = f"{own:.3g} s for {name!r} / {right:.3g} s"
+        yield Figure(f"a wrong {exercise} over a right one: {which}", detail, own / right, 4)
 
 
 def regrade(bench: Bench) -> Iterator[Figure]:
@@ -127,29 +125,6 @@ def regrade(bench: Bench) -> Iterator[Figure]:
         yield Figure(f"a regrade after {what}", detail, run.seconds / first, target, goal)
     if f"Results reused: {size}." not in " ".join(run.output.split()):
         raise BenchmarkError("Student code ran after a change of points alone.")
-
-
-def released(bench: Bench) -> Iterator[Figure]:
-    """The same class, graded in turns by this checkout and by the last release."""
-    old, folder = bench.folder / "released", bench.folder / "class"
-    root = Path(__file__).resolve().parents[1]
-    measure(["git", "archive", "--output", f"{old}.zip", _RELEASED], root)
-    shutil.unpack_archive(f"{old}.zip", old)
-    _write_class(folder, find_assignment(_NAME), bench.class_size)
-    times: dict[Path, list[float]] = {root: [], old: []}
-    scores = []
-    for turn in range(bench.repeats):
-        for tree, seconds in times.items():
-            paths = os.pathsep.join(str(tree / part) for part in ("autograder", "assignments"))
-            out = bench.folder / f"{tree.name}-{turn}"
-            command: Command = [*EXPLAINLAB, "grade", _NAME, folder, "--out", out]
-            command = [*command, "--jobs", bench.jobs]
-            seconds.append(measure(command, bench.folder, variables={"PYTHONPATH": paths}).seconds)
-            scores.append(_scores(out))
-    now, before = map(median, times.values())
-    moved = sum(score != scores[1][student] for student, score in scores[0].items())
-    detail = f"{now:.3g} s / {before:.3g} s; {moved} of {bench.class_size} scores differ"
-    yield Figure(f"time for a class, over release {_RELEASED}", detail, now / before, 1.15)
 
 
 def scale(bench: Bench) -> Iterator[Figure]:

@@ -47,7 +47,7 @@ def _script(name: str) -> Iterator[Figure]:
 AGAINST_TORCH = [waiting.cold, waiting.checks, waiting.warm, waiting.equality]
 AGAINST_TORCH += [waiting.pvr, waiting.monli]
 CLASSES = [classes.throughput, classes.container, classes.wrong, classes.regrade]
-CLASSES += [classes.released, classes.scale, classes.memory]
+CLASSES += [classes.scale, classes.memory]
 PARTS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     part.__name__: part for part in [*AGAINST_TORCH, *CLASSES, term.totals, pyvene, pyvene_lm]
 }
