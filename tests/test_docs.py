@@ -48,6 +48,8 @@ def test_the_guides_exercise_can_be_added_as_it_says(tmp_path):
     assert explainlab("record", "flips", "--check", **options).returncode == 1
     assert explainlab("record", "flips", **options).returncode == 0
     done = explainlab("audit", "flips.flip_rate", "--json", **options)
-    ones = dict.fromkeys(["mistakes", "caught", "diagnosed", "variants", "accepted", "runs"], 1)
-    for_free = {"lazy_answers": 7, "earn_nothing": 7, "side_effects": 1, "cost_alone": 1}
+    ones = dict.fromkeys(
+        ["mistakes", "caught", "diagnosed", "credited", "variants", "accepted", "runs"], 1
+    )
+    for_free = {"lazy_answers": 10, "earn_nothing": 10, "side_effects": 1, "cost_alone": 1}
     assert json.loads(done.stdout) == ones | for_free | {"false_failures": 0}, done.stderr

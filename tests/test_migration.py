@@ -104,10 +104,11 @@ def test_a_folder_of_a_later_format_is_refused(second):
         run_grade(None, second / "grades")
 
 
-def test_an_older_folder_keeps_its_seed_until_it_is_forgotten(classroom):
+def test_an_older_folder_keeps_its_seed_until_it_is_forgotten(classroom, capsys):
     classroom.grade({"1.pdf": ""})
     state = classroom.out / ".explainlab" / "grading.json"
     state.write_text(json.dumps(json.loads(state.read_bytes()) | {"seed": 0}))
     for options, seed in [({}, 0), ({"forget": ["seed"]}, 271828), ({}, 271828)]:
         classroom.grade(None, **options)
         assert f" seed {seed} " in (classroom.out / "index.html").read_text("utf-8")
+        assert ("students can know" in capsys.readouterr().out) == (seed == 0)

@@ -109,7 +109,9 @@ def _outcome(graded: GradedClass) -> Iterator[str]:
         + ", ".join(f"{count} {status}" for status, count in counts)
         + (f". Results reused: {results.reused}." if results.reused else "")
     )
-    if facts.seed == plan.folder.state.seed:
+    if facts.seed == plan.folder.state.seed == 0:
+        yield "The seed is 0, which students can know. --forget seed draws a secret one."
+    elif facts.seed == plan.folder.state.seed:
         again = f"explainlab check {results.assignment.name} --dir FOLDER --seed {facts.seed}"
         course = f" --course {shlex.quote(str(plan.course.file))}" if plan.course.file else ""
         yield f"To repeat a result with this folder's seed, which you keep private: {again}{course}"
